@@ -1,0 +1,1 @@
+"""Mean-field equations and everything deterministic about them."""

@@ -1,0 +1,60 @@
+"""Checks that turn what users write into clean values, or say what to change."""
+
+import math
+import os
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+
+
+def finite_array(name: str, value: Any) -> Floats:
+    """A float64 copy of `value`, with no NaN or infinity."""
+    try:
+        if np.iscomplexobj(value) or np.asarray(value).dtype.kind in "US":
+            raise TypeError
+        array = np.array(value, dtype=np.float64)
+    except (TypeError, ValueError):
+        raise TypeError(f"{name} must be a real number or a regular array of them; got {value!r}.") from None
+    if not np.isfinite(array).all():
+        raise ValueError(f"{name} must be finite; got {value!r}.")
+    return array
+
+
+def number(name: str, value: Any, *, at_least: float = -math.inf, above: float = -math.inf) -> float:
+    """One finite number within the given lower limits."""
+    array = finite_array(name, value)
+    if array.size != 1:
+        raise ValueError(f"{name} must be one number; got shape {array.shape}.")
+    result = float(array.item())
+    if result < at_least:
+        raise ValueError(f"{name} must be at least {at_least:g}; got {value!r}.")
+    if result <= above:
+        raise ValueError(f"{name} must be greater than {above:g}; got {value!r}.")
+    return result
+
+
+def whole_number(name: str, value: Any, *, at_least: int = 1) -> int:
+    """An integer, also when it is written like 1e5."""
+    if not number(name, value, at_least=at_least).is_integer():
+        raise ValueError(f"{name} must be a whole number; got {value!r}.")
+    return int(np.asarray(value).item())
+
+
+def one_of(name: str, value: Any, options: Collection[str]) -> str:
+    if not isinstance(value, str) or value not in options:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, options))}; got {value!r}.")
+    return value
+
+
+def require_memory(what: str, n_bytes: float, remedy: str) -> None:
+    """Refuse a job that would make the machine swap."""
+    available = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    if n_bytes > available:
+        raise ValueError(
+            f"{what} would need about {n_bytes / 1e9:,.0f} GB and this machine has "
+            f"{available / 1e9:,.0f} GB. {remedy}"
+        )

@@ -1,0 +1,1 @@
+"""Claims about mean-field models, and verdicts on them."""
