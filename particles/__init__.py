@@ -1,1 +1,5 @@
 """Everything that samples."""
+
+from particles.simulation import simulate
+
+__all__ = ["simulate"]

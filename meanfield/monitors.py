@@ -1,0 +1,143 @@
+"""Quantities recorded along a run, written once for clouds and densities.
+
+A monitor is any JAX function `(model, t, mu) -> number or array`.
+"""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from meanfield.measure import Measure
+from meanfield.model import Model, coefficients, diffusion_matrix, with_traced_numbers
+from meanfield.state import State, flatten, layout_of, unflatten
+
+Monitor = Callable[[Any, Array, Measure], Any]
+
+RESERVED_NAMES = ("means", "variances", "state", "density", "time", "replica", "particle", "component")
+
+
+def variance(model: Model, t: Array, mu: Measure) -> Array:
+    """The total variance, <|z - <z>|²>."""
+    return flatten(mu.variance()).sum()
+
+
+def consensus(model: Any, t: Array, mu: Measure) -> Array:
+    """The mean position under the weights exp(-beta J), for a model with a parameter `beta`."""
+    return mu.gibbs(model.beta).mean()
+
+
+def effective_sample_share(model: Any, t: Array, mu: Measure) -> Array | float:
+    """<w>² / <w²> for w = exp(-beta J): the effective sample size divided by N."""
+    return mu.gibbs(model.beta).effective_share
+
+
+def excluded_share(model: Model, t: Array, mu: Measure) -> Array:
+    """The share of the law that gets no Gibbs weight because its objective is NaN or +inf."""
+    law = mu.positions()
+    return law.mean(lambda x: ~(law.objective_at(x) < jnp.inf))
+
+
+def consensus_monitors() -> dict[str, Monitor]:
+    """What every model with a consensus point records."""
+    return {monitor.__name__: monitor for monitor in (consensus, effective_sample_share, excluded_share)}
+
+
+class Moment(eqx.Module):
+    """<|z - about|^order>, on the flat state."""
+
+    order: float
+    about: Any = 0.0
+
+    def __call__(self, model: Model, t: Array, mu: Measure) -> Array:
+        return mu.mean(lambda z: jnp.sum((flatten(z) - self.about) ** 2) ** (self.order / 2))
+
+
+class MassInBall(eqx.Module):
+    """The probability that the position lies within `radius` of `centre`."""
+
+    radius: float
+    centre: Any = 0.0
+
+    def __call__(self, model: Model, t: Array, mu: Measure) -> Array:
+        law = mu.positions()
+
+        def share_inside(x: Array) -> Array:
+            depth = self.radius - jnp.linalg.norm(x - self.centre)
+            # A quadrature point stands for a cell, which the sphere may cut.
+            return jnp.where(
+                law.spacing > 0, jnp.clip(depth / jnp.asarray(law.spacing) + 0.5, 0, 1), depth >= 0
+            )
+
+        return law.mean(share_inside)
+
+
+class Generator(eqx.Module):
+    """<L f> = <drift . grad f + tr(noise noise' Hess f) / 2>, by differentiating `f(model, z)`.
+
+    By Itô's formula it is the time derivative of <f>.
+    """
+
+    f: Callable[[Any, State], Array]
+
+    def __call__(self, model: Model, t: Array, mu: Measure) -> Array:
+        return mu.mean(lambda z: self.at(model, t, z, mu))
+
+    def at(self, model: Model, t: Array, z: State, mu: Measure) -> Array:
+        def flat_f(flat: Array) -> Array:
+            return self.f(model, unflatten(layout_of(z), flat))
+
+        drift, noise = coefficients(model, t, z, mu)
+        curvature = jnp.sum(diffusion_matrix(noise) * jax.hessian(flat_f)(flatten(z)))
+        return jnp.sum(flatten(drift) * jax.grad(flat_f)(flatten(z))) + curvature / 2
+
+
+class Residual(eqx.Module):
+    """value(t) - value(0) - the integral of rate: zero if `rate` is the time derivative of `value`.
+
+    Engines integrate `rate` at every step, however few times are saved.
+    """
+
+    value: Monitor
+    rate: Monitor
+
+    def __call__(self, model: Model, t: Array, mu: Measure) -> Any:
+        return self.value(model, t, mu)
+
+
+class Recorder(eqx.Module):
+    """The monitors of one run. Engines carry `integrals`, which grow from `start` at the `rates`."""
+
+    monitors: dict[str, Monitor]
+
+    def __init__(self, model: Model, extra: Mapping[str, Monitor] | None) -> None:
+        if extra is not None and not (isinstance(extra, Mapping) and all(map(callable, extra.values()))):
+            raise TypeError(f"monitors must map names to functions (model, t, mu); got {extra!r}.")
+        if taken := [name for name in extra or () if name in RESERVED_NAMES]:
+            raise ValueError(f"monitors may not use the names {taken}: the result already does.")
+        self.monitors = with_traced_numbers({**model.monitors(), **(extra or {})})
+
+    @property
+    def residuals(self) -> dict[str, Residual]:
+        return {name: monitor for name, monitor in self.monitors.items() if isinstance(monitor, Residual)}
+
+    def start(self, model: Model, mu: Measure) -> dict[str, Array]:
+        return {
+            name: _as_array(monitor(model, jnp.zeros(()), mu)) for name, monitor in self.residuals.items()
+        }
+
+    def rates(self, model: Model, t: Array, mu: Measure) -> dict[str, Array]:
+        return {name: _as_array(monitor.rate(model, t, mu)) for name, monitor in self.residuals.items()}
+
+    def observe(self, model: Model, t: Array, mu: Measure, integrals: dict[str, Array]) -> dict[str, Array]:
+        values = {name: _as_array(monitor(model, t, mu)) for name, monitor in self.monitors.items()}
+        values |= {name: values[name] - integral for name, integral in integrals.items()}
+        return {"means": flatten(mu.mean()), "variances": flatten(mu.variance()), **values}
+
+
+def _as_array(value: Any) -> Array:
+    is_state = isinstance(value, tuple) and jnp.ndim(value[0]) > 0
+    return jnp.asarray(flatten(value) if is_state else value, float)

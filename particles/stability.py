@@ -1,0 +1,60 @@
+"""Noticing a time step that is unstable, long before anything overflows."""
+
+import math
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from meanfield.arguments import Floats
+from meanfield.errors import NumericalError
+from meanfield.measure import Measure
+from meanfield.model import Model, coefficients_in_field
+from meanfield.state import State, at_each, flatten, layout_of, unflatten
+
+PROBED_PARTICLES = 5
+PROBED_COORDINATES = 16
+TOLERATED_GROWTH = 2.0
+
+
+def drift_jacobians(model: Model, t: Array, mu: Measure) -> Array:
+    """The drift's Jacobian in a frozen field at a few particles, in the first coordinates of each part."""
+
+    def jacobian(z: State) -> Array:
+        field = model.field(z, mu)
+
+        def probed_drift(probed: Array) -> Array:
+            parts = unflatten(layout_of(z), probed)
+            state = jax.tree.map(lambda part, head: part.at[: len(head)].set(head), z, parts)
+            return flatten(_heads(coefficients_in_field(model, t, state, field)[0]))
+
+        return jax.jacfwd(probed_drift)(flatten(_heads(z)))
+
+    probes = jax.tree.map(lambda part: part[:, :PROBED_PARTICLES], mu.points)
+    return jnp.moveaxis(at_each(jacobian, probes), -1, 0)
+
+
+def _heads(z: State) -> State:
+    return jax.tree.map(lambda part: part[:PROBED_COORDINATES], z)
+
+
+def require_stable(jacobians: Floats, steps: Floats, dt: float, order: int) -> None:
+    """Raise if the scheme amplifies a mode that the equation does not.
+
+    `jacobians[k]` was seen after `steps[k]` steps. The median over particles ignores a lone excursion.
+    """
+    scaled, lengths = np.nan_to_num(jacobians * dt, posinf=0, neginf=0), np.diff(steps, prepend=0)
+    # A step of size x errs by less than x² in its logarithmic growth, so most runs need no eigenvalues.
+    if np.abs(scaled).sum(-1).max(initial=0) < math.sqrt(math.log(TOLERATED_GROWTH) / max(1, lengths.sum())):
+        return
+    modes = np.linalg.eigvals(scaled)
+    gain = np.abs(sum(modes**power / math.factorial(power) for power in range(order + 1)))
+    excess = np.log(np.maximum(gain, 1)) - np.maximum(modes.real, 0)
+    growth = np.cumsum(lengths * np.median(np.maximum(excess, 0).max(-1), axis=-1))
+    if growth[-1] > math.log(TOLERATED_GROWTH):
+        first = np.argmax(growth > math.log(TOLERATED_GROWTH))
+        raise NumericalError(
+            f"The step dt = {dt:g} is unstable by t = {steps[first] * dt:.6g}: it amplifies a mode that the "
+            f"equation does not (the drift has rates up to {np.abs(modes[first]).max() / dt:.3g}). Reduce dt."
+        )
