@@ -44,8 +44,25 @@ def three_point(key: Array, dim: int, n: int) -> Array:
 
 Sampler = Callable[[Array, int, int], Array]
 
+
+def centred(draws: Array) -> Array:
+    """Draws `(dim, n)` that sum to zero over the particles and still have variance 1.
+
+    Additive noise then leaves the cloud's mean alone. Two particles' draws have correlation -1 / (n - 1).
+    """
+    n = draws.shape[-1]
+    if n < 2:
+        raise ValueError(f"Centred increments need at least 2 particles; got {n}.")
+    return (draws - draws.mean(-1, keepdims=True)) * (n / (n - 1)) ** 0.5
+
+
+def centred_gaussian(key: Array, dim: int, n: int) -> Array:
+    return centred(gaussian(key, dim, n).astype(float))
+
+
 SAMPLERS: dict[str, dict[int, Sampler]] = {
     "gaussian": {1: gaussian, 2: gaussian},
+    "centred": {1: centred_gaussian, 2: centred_gaussian},
     "discrete": {1: two_point, 2: three_point},
 }
 """By kind, then by the weak order that the increments must keep."""

@@ -49,6 +49,26 @@ def heun(model: Model, t: Array, dt: Array, points: State, dw: State, law_of: La
     return jax.tree.map(lambda z, old, new: z + dt / 2 * (new - old), predicted, first_drift, second_drift)
 
 
+def semi_implicit(model: Model, t: Array, dt: Array, points: State, dw: State, law_of: LawOf) -> State:
+    """Euler's step, one part of the state at a time from the last: the position moves with the new momentum.
+
+    The field and the noise stay those of the start of the step. An undamped oscillation does not grow.
+    """
+    mu = law_of(points)
+
+    def move(z: State, dw: State) -> State:
+        field = model.field(z, mu)
+        kicks = kick(coefficients_in_field(model, t, z, field)[1], dw)
+        parts, layout = jax.tree.flatten(z)
+        for index in reversed(range(len(parts))):
+            drift, _ = coefficients_in_field(model, t, z, field)
+            parts[index] = jax.tree.leaves(moved(z, dt, drift, kicks))[index]
+            z = jax.tree.unflatten(layout, parts)
+        return z
+
+    return at_each(move, points, dw)
+
+
 def kick(noise: Any, dw: State) -> State:
     if isinstance(noise, MatrixNoise):
         return unflatten(layout_of(dw), noise.matrix @ flatten(dw))
@@ -63,6 +83,12 @@ class Scheme(NamedTuple):
     step: Callable[[Model, Array, Array, State, State, LawOf], State]
     order: int
     """The weak order for additive noise."""
+    in_turn: bool = False
+    """Whether the parts of the state move one after another."""
 
 
-SCHEMES = {"euler": Scheme(euler, 1), "heun": Scheme(heun, 2)}
+SCHEMES = {
+    "euler": Scheme(euler, 1),
+    "heun": Scheme(heun, 2),
+    "semi-implicit": Scheme(semi_implicit, 1, in_turn=True),
+}

@@ -60,8 +60,9 @@ def simulate(
 
     Args:
         dt: the longest step; it is shortened so that the run ends at `t_end`.
-        scheme: "euler", or "heun" for weak order 2 under additive noise.
-        increments: "gaussian", or "discrete" for faster ones of the same weak order.
+        scheme: "euler"; "heun" for weak order 2 under additive noise; "semi-implicit" for oscillations.
+        increments: "gaussian"; "discrete" for faster ones of the same weak order; "centred" for Gaussian
+            ones that sum to zero over the particles.
         times: when to record, snapped to steps; by default 21 even times.
         monitors: functions `(model, t, mu)` by name, recorded beside the model's own.
         draws_per_step: with k, the run follows the Brownian path of the run with step `dt / k`.
@@ -145,7 +146,9 @@ def run(plan: Plan, system: System, state: Any, progress: bool) -> tuple[Any, di
             _explain_failure(plan.swarm, system, chunk.before)
         state = chunk.after
     observed = joined(chunks)
-    require_stable(observed.pop("jacobians"), plan.stops, float(plan.swarm.dt), plan.swarm.scheme.order)
+    scheme = plan.swarm.scheme
+    turns = len(jax.tree.leaves(plan.points)) if scheme.in_turn else 1
+    require_stable(observed.pop("jacobians"), plan.stops, float(plan.swarm.dt), scheme.order, turns)
     if any(np.isnan(values).any() for values in observed.values()):
         _explain_fields(plan.swarm, state)
     return state, {name: values.swapaxes(0, 1) for name, values in observed.items()}

@@ -39,10 +39,11 @@ def _heads(z: State) -> State:
     return jax.tree.map(lambda part: part[:PROBED_COORDINATES], z)
 
 
-def require_stable(jacobians: Floats, steps: Floats, dt: float, order: int) -> None:
+def require_stable(jacobians: Floats, steps: Floats, dt: float, order: int, turns: int = 1) -> None:
     """Raise if the scheme amplifies a mode that the equation does not.
 
     `jacobians[k]` was seen after `steps[k]` steps. The median over particles ignores a lone excursion.
+    `turns` counts the parts of the state if they move one after another, the last one first.
     """
     scaled, lengths = np.nan_to_num(jacobians * dt, posinf=0, neginf=0), np.diff(steps, prepend=0)
     # A step of size x errs by less than x² in its logarithmic growth, so most runs need no eigenvalues.
@@ -51,6 +52,11 @@ def require_stable(jacobians: Floats, steps: Floats, dt: float, order: int) -> N
     modes = np.linalg.eigvals(scaled)
     gain = np.abs(sum(modes**power / math.factorial(power) for power in range(order + 1)))
     excess = np.log(np.maximum(gain, 1)) - np.maximum(modes.real, 0)
+    if turns > 1:
+        part, identity = np.arange(modes.shape[-1]) * turns // modes.shape[-1], np.eye(modes.shape[-1])
+        implicit = scaled * (part[:, None] < part)
+        gain = np.abs(np.linalg.eigvals(np.linalg.solve(identity - implicit, identity + scaled - implicit)))
+        excess = np.log(np.maximum(gain, 1)) - np.maximum(modes.real, 0).max(-1, keepdims=True)
     growth = np.cumsum(lengths * np.median(np.maximum(excess, 0).max(-1), axis=-1))
     if growth[-1] > math.log(TOLERATED_GROWTH):
         first = np.argmax(growth > math.log(TOLERATED_GROWTH))
