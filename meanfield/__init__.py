@@ -2,16 +2,29 @@
 
 from meanfield import monitors
 from meanfield.errors import NumericalError
+from meanfield.exact.flow import exact_flow
+from meanfield.fokker_planck.solver import solve
 from meanfield.laws import Gaussian, Law, Mixture, PointMass, Samples, Uniform
 from meanfield.measure import Measure
 from meanfield.model import MatrixNoise, Model
+from meanfield.models.cbo import CBO, AnisotropicCBO
 from meanfield.models.momentum_cbo import MomentumCBO
-from meanfield.objectives import Ackley, CappedQuadratic, DoubleWell, GaussianWell, Quadratic, Rastrigin
+from meanfield.objectives import (
+    Ackley,
+    CappedQuadratic,
+    DoubleWell,
+    GaussianWell,
+    Quadratic,
+    Rastrigin,
+    Rosenbrock,
+)
 from meanfield.results import load, save
 from meanfield.schedules import ExponentialDecay
 
 __all__ = [
+    "CBO",
     "Ackley",
+    "AnisotropicCBO",
     "CappedQuadratic",
     "DoubleWell",
     "ExponentialDecay",
@@ -27,9 +40,12 @@ __all__ = [
     "PointMass",
     "Quadratic",
     "Rastrigin",
+    "Rosenbrock",
     "Samples",
     "Uniform",
+    "exact_flow",
     "load",
     "monitors",
     "save",
+    "solve",
 ]

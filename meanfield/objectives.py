@@ -27,6 +27,9 @@ class Quadratic(eqx.Module):
             return jnp.sum(jnp.asarray(self.hessian) * x**2) / 2
         return x @ self.matrix(len(x)) @ x / 2
 
+    def centre(self, dim: int) -> Array:
+        return -_offset(jnp.zeros(dim), self.minimiser)
+
     def matrix(self, dim: int) -> Array:
         hessian = jnp.asarray(self.hessian)
         if hessian.shape not in ((), (1,), (dim,), (dim, dim)):
@@ -54,6 +57,18 @@ class Ackley(eqx.Module):
         x = _offset(x, self.minimiser)
         funnel = -20 * jnp.expm1(-0.2 * jnp.sqrt(jnp.mean(x**2)))
         return funnel - jnp.e * jnp.expm1(-2 * jnp.mean(jnp.sin(jnp.pi * x) ** 2))
+
+
+class Rosenbrock(eqx.Module):
+    """J = sum(100 (y[i+1] - y[i]²)² + (1 - y[i])²) with y = x - minimiser + 1: a curved valley."""
+
+    minimiser: Any = 1.0
+
+    def __call__(self, x: Array) -> Array:
+        x = _offset(x, self.minimiser)
+        if len(x) < 2:
+            raise ValueError(f"Rosenbrock needs at least 2 coordinates; the position has shape {x.shape}.")
+        return jnp.sum(100 * (x[1:] - x[:-1] * (x[:-1] + 2)) ** 2 + x[:-1] ** 2)
 
 
 class DoubleWell(eqx.Module):

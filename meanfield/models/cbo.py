@@ -1,0 +1,60 @@
+"""First-order consensus-based optimisation, whose noise shrinks with the distance to the consensus."""
+
+from collections.abc import Callable
+from dataclasses import KW_ONLY
+from typing import Any
+
+import jax.numpy as jnp
+from jax import Array
+
+from meanfield.arguments import number
+from meanfield.measure import Measure
+from meanfield.model import Model
+from meanfield.monitors import Monitor, consensus_monitors
+from meanfield.schedules import at_time
+
+
+class CBO(Model):
+    """Isotropic CBO in any dimension D. With M the mean of x under the weights exp(-beta J),
+
+        dx = -pull (x - M) dt + sigma(t) |x - M| dW
+
+    About a fixed M, <|x - M|²> decays at the rate 2 pull - D sigma².
+    `sigma` is a number or a function of time.
+    """
+
+    objective: Callable[[Array], Array]
+    _: KW_ONLY
+    beta: float
+    sigma: Any
+    pull: float = 1.0
+
+    def field(self, z: Array, mu: Measure) -> Array:
+        return mu.gibbs(self.beta).mean()
+
+    def drift(self, t: Array, z: Array, field: Array) -> Array:
+        return -self.pull * (z - field)
+
+    def noise(self, t: Array, z: Array, field: Array) -> Array:
+        return at_time(self.sigma, t) * jnp.sqrt(jnp.sum((z - field) ** 2))
+
+    def validate(self) -> None:
+        if not callable(self.objective):
+            raise TypeError(f"objective must be a function of the position; got {self.objective!r}.")
+        for name in ("beta", "pull", *(() if callable(self.sigma) else ("sigma",))):
+            number(name, getattr(self, name), at_least=0)
+
+    def monitors(self) -> dict[str, Monitor]:
+        return consensus_monitors()
+
+
+class AnisotropicCBO(CBO):
+    """CBO whose noise in each coordinate follows that coordinate's distance to the consensus:
+
+        dx_i = -pull (x_i - M_i) dt + sigma(t) (x_i - M_i) dW_i
+
+    About a fixed M, <|x - M|²> decays at the rate 2 pull - sigma², in every dimension.
+    """
+
+    def noise(self, t: Array, z: Array, field: Array) -> Array:
+        return at_time(self.sigma, t) * (z - field)

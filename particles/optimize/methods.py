@@ -1,0 +1,137 @@
+"""The three optimisers. M-CBO and CBO step their `meanfield` models with the simulator's schemes."""
+
+import abc
+from dataclasses import KW_ONLY
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from meanfield.arguments import number, one_of
+from meanfield.measure import Measure
+from meanfield.model import Model
+from meanfield.models import cbo
+from meanfield.models.momentum_cbo import MomentumCBO, Phase
+from meanfield.schedules import at_time
+from meanfield.state import State
+from particles.optimize.optimizer import Agents, Optimizer, check_range, running_mean
+from particles.schemes import SCHEMES
+
+# Heun's scheme would need the objective at its predicted points as well.
+ONE_STAGE_SCHEMES = ("euler", "semi-implicit")
+
+
+def _never_called(x: Array) -> Array:
+    raise AssertionError("Told values travel with the measure, so the model needs no objective.")
+
+
+class ModelOptimizer(Optimizer):
+    """An optimiser whose iteration is one step of a model, in the field of the told values."""
+
+    _: KW_ONLY
+    scheme: str = eqx.field(static=True, default="semi-implicit")
+
+    @abc.abstractmethod
+    def model(self, beta: Any, sigma: Any) -> Model: ...
+
+    def validate(self) -> None:
+        super().validate()
+        one_of("scheme", self.scheme, ONE_STAGE_SCHEMES)
+        self.model(beta=0.0, sigma=0.0).validate()
+
+    def _moved(self, state: Agents, told: Measure) -> Agents:
+        if self.smoothing is not None:
+            told = Measure(state.consensus[:, None], known_values=jnp.zeros(1))
+        parts, layout = jax.tree.flatten(state.points)
+        dw = jax.tree.unflatten(layout, [self._increment(state, part) for part in range(len(parts))])
+        model = self.model(state.beta, at_time(self.sigma, state.iteration))
+        t, dt = state.iteration * self.dt, jnp.asarray(self.dt)
+        return state._replace(
+            points=SCHEMES[self.scheme].step(model, t, dt, state.points, dw, lambda _: told)
+        )
+
+
+class MCBO(ModelOptimizer):
+    """Momentum CBO: `meanfield.MomentumCBO`. With dt = 1 and the semi-implicit scheme, an iteration is
+
+        omega <- (1 - gamma2) omega - m (theta - M) + sigma sqrt(m) xi
+        theta <- theta + omega - gamma1 (theta - M) + sigma xi'
+
+    >>> optimizer = MCBO(agents=32, sigma=0.1, beta=30.0)
+    >>> def iterate(k, state):
+    ...     return optimizer.tell(state, jnp.sum((optimizer.ask(state) - 1) ** 2, axis=1))
+    >>> state = jax.lax.fori_loop(0, 100, iterate, optimizer.init(jax.random.key(0), jnp.zeros(2)))
+    >>> bool(jnp.abs(state.consensus - 1).max() < 0.1)
+    True
+    """
+
+    _: KW_ONLY
+    m: float = 0.3
+    gamma1: float = 1.0
+    gamma2: float = 0.1
+
+    def model(self, beta: Any, sigma: Any) -> Model:
+        return MomentumCBO(
+            _never_called, beta=beta, m=self.m, gamma1=self.gamma1, gamma2=self.gamma2, sigma=sigma
+        )
+
+    def _at_rest(self, positions: Array) -> tuple[State, Any]:
+        return Phase(positions, jnp.zeros_like(positions)), None
+
+
+class CBO(ModelOptimizer):
+    """First-order CBO: `meanfield.AnisotropicCBO`, or `meanfield.CBO` if `isotropic`.
+
+    Here `sigma` multiplies the distance to the consensus, so it has no units.
+    """
+
+    _: KW_ONLY
+    pull: float = 1.0
+    isotropic: bool = eqx.field(static=True, default=False)
+
+    def model(self, beta: Any, sigma: Any) -> Model:
+        kind = cbo.CBO if self.isotropic else cbo.AnisotropicCBO
+        return kind(_never_called, beta=beta, sigma=sigma, pull=self.pull)
+
+    def _at_rest(self, positions: Array) -> tuple[State, Any]:
+        return positions, None
+
+
+class AdamCBO(Optimizer):
+    """Adam-CBO (Lyu and Chen, ICML 2025, Algorithm 2, as the authors' code runs it). In each coordinate,
+
+        omega <- (1 - dt gamma) omega - dt pull (theta - M) / (V + eps) + sigma sqrt(2 dt gamma) xi
+        theta <- theta + dt omega
+
+    V is the running mean, with `variance_decay`, of the batch's variance under the Gibbs weights.
+    `scale_free` departs from the paper: it divides V by its mean over the coordinates, so that one set of
+    constants suits parameters of any size. The defaults are for that form.
+    """
+
+    _: KW_ONLY
+    gamma: float = 0.2
+    pull: float = 0.6
+    eps: float = 1.0
+    variance_decay: float = 0.99
+    scale_free: bool = eqx.field(static=True, default=True)
+
+    def validate(self) -> None:
+        super().validate()
+        for name in ("gamma", "pull", "eps"):
+            number(name, getattr(self, name), above=0)
+        check_range("variance_decay", self.variance_decay, below=1)
+
+    def _at_rest(self, positions: Array) -> tuple[State, Any]:
+        return Phase(positions, jnp.zeros_like(positions)), jnp.zeros_like(positions[:, 0])
+
+    def _moved(self, state: Agents, told: Measure) -> Agents:
+        theta, omega = state.points
+        k = state.iteration
+        variance = running_mean(state.memory, told.gibbs(state.beta).variance(), self.variance_decay, k)
+        unit = jnp.where(variance.mean() > 0, variance.mean(), 1) if self.scale_free else 1
+        force = -(self.pull / (variance / unit + self.eps))[:, None] * (theta - state.consensus[:, None])
+        kick = at_time(self.sigma, k) * (2 * self.gamma) ** 0.5 * self._increment(state, 1)
+        omega = omega + self.dt * (force - self.gamma * omega) + kick
+        return state._replace(points=Phase(theta + self.dt * omega, omega), memory=variance)

@@ -1,0 +1,65 @@
+"""Named settings."""
+
+import math
+from typing import Any
+
+from meanfield.arguments import one_of
+from particles.optimize.methods import MCBO, AdamCBO
+from particles.optimize.optimizer import Optimizer
+from particles.optimize.schedules import EffectiveSize, Geometric, Staircase
+
+MOMENTUM_METHODS = ("m-cbo", "adam-cbo")
+
+
+def annealed(
+    method: str,
+    iterations: float,
+    *,
+    agents: int = 64,
+    sigma: tuple[float, float] = (0.1, 0.02),
+    share: tuple[float, float] = (0.8, 0.99),
+    **settings: Any,
+) -> Optimizer:
+    """The recipe for noisy objectives such as a policy's cost, on parameters of order 1.
+
+    Over `iterations`, the noise and the effective share of the agents each go from their first value to
+    their second; sigma and 1 - share change by equal factors. `settings` go to `MCBO` or `AdamCBO`.
+    """
+    is_adam = one_of("method", method, MOMENTUM_METHODS) == "adam-cbo"
+    return (AdamCBO if is_adam else MCBO)(
+        agents=agents,
+        sigma=Geometric(*sigma, iterations),
+        beta=EffectiveSize(Geometric(1 - share[0], 1 - share[1], iterations)),
+        **settings,
+    )
+
+
+def paper(method: str, *, beta_cap: float = 1e5, **changes: Any) -> Optimizer:
+    """The settings of Lyu and Chen's LQG experiments, as their code runs them for 500,000 iterations or more.
+
+    Every 500 iterations sigma falls by 1%, and beta rises by a ninth until it passes `beta_cap`.
+    """
+    is_adam = one_of("method", method, MOMENTUM_METHODS) == "adam-cbo"
+    beta = 100.0 if is_adam else 1000.0
+    shared: dict[str, Any] = {
+        "agents": 5000,
+        "sigma": Staircase(1.0, 0.99, every=500),
+        "beta": Staircase(beta, 1 / 0.9, every=500, stairs=math.ceil(math.log(beta_cap / beta, 1 / 0.9))),
+        "random_batches": True,
+        "smoothing": 0.9,
+        "centred": False,
+    }
+    if is_adam:
+        adam = AdamCBO(
+            dt=0.01,
+            batch=100,
+            gamma=1.0,
+            pull=1.0,
+            eps=1e-3,
+            variance_decay=0.999,
+            scale_free=False,
+            **shared,
+        )
+        return adam.replace(**changes)
+    # Their friction is gamma2 m with gamma2 = 1, where equation (1) has gamma2 alone.
+    return MCBO(dt=0.001, batch=500, m=0.1, gamma1=1.0, gamma2=0.1, **shared).replace(**changes)
