@@ -1,0 +1,169 @@
+"""A Gaussian mixture as a Measure."""
+
+import dataclasses
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from meanfield.arguments import Floats
+from meanfield.errors import NumericalError, require
+from meanfield.measure import Measure, gibbs_exponents, resolves, reweighted
+from meanfield.objectives import Quadratic
+from meanfield.state import State, at_each, layout_of, position, unflatten
+
+EVEN_NODES = {1: 2001, 2: 161, 3: 41}
+"""Equally spaced nodes on each axis, by dimension."""
+DEVIATIONS = 9.0
+FARTHEST = 1e6
+ZOOMS = {1: 3, 2: 6, 3: 10}
+NEGLIGIBLE = 32.0
+"""Nodes whose log weight lies this far below the largest are dropped when zooming in."""
+
+
+class Components(NamedTuple):
+    """`weights` `(k,)`, `means` `(k, d)` and `covs` `(k, d, d)`."""
+
+    weights: Any
+    means: Any
+    covs: Any
+
+    def roots(self) -> Array:
+        """Matrices R with R R' = cov, also for singular and badly scaled covariances."""
+        deviations = jnp.sqrt(jnp.abs(jnp.diagonal(self.covs, axis1=1, axis2=2)))
+        scales = jnp.where(deviations > 0, deviations, 1)
+        eigenvalues, vectors = jnp.linalg.eigh(self.covs / scales[:, :, None] / scales[:, None])
+        return deviations[:, :, None] * vectors * jnp.sqrt(jnp.maximum(eigenvalues, 0))[:, None]
+
+
+def _tensor(nodes: Floats, dim: int) -> Floats:
+    return np.stack(np.meshgrid(*[nodes] * dim, indexing="ij")).reshape(dim, -1)
+
+
+@functools.cache
+def standard_rule(dim: int) -> tuple[Floats, Floats, Floats]:
+    """Nodes `(dim, n)` and weights for N(0, I), and other nodes for the same weights to compare with."""
+    if dim <= 3:
+        axis = np.linspace(-DEVIATIONS, DEVIATIONS, EVEN_NODES[dim])
+        nodes = _tensor(axis, dim)
+        weights = np.exp(-np.sum(nodes**2, axis=0) / 2)
+    elif dim <= 8:
+        axis, factors = np.polynomial.hermite_e.hermegauss(int(30_000 ** (1 / dim)))
+        nodes, weights = _tensor(axis, dim), _tensor(factors, dim).prod(0)
+    else:
+        nodes, weights = np.sqrt(dim) * np.hstack([np.eye(dim), -np.eye(dim)]), np.ones(2 * dim)
+    # N(0, I) is symmetric under any rotation, and the rule's error is not.
+    rotation = np.linalg.qr(np.cos(np.arange(dim**2).reshape(dim, dim) ** 2 + 1.0))[0]
+    return nodes, weights / weights.sum(), rotation @ nodes
+
+
+@dataclasses.dataclass(kw_only=True)
+class MixtureMeasure(Measure):
+    """`shifted` selects a second quadrature of equal quality: comparing the two measures their error."""
+
+    components: Components
+    shifted: Any
+
+    @classmethod
+    def of(
+        cls,
+        components: Components,
+        layout: Any,
+        objective: Callable[[Array], Array] | None,
+        shifted: Any = False,
+    ) -> "MixtureMeasure":
+        dim = components.means.shape[1]
+        nodes, weights, other_nodes = standard_rule(dim)
+        roots = components.roots()
+        points = components.means[:, :, None] + roots @ jnp.where(shifted, other_nodes, nodes)
+        step = 2 * DEVIATIONS / (EVEN_NODES[dim] - 1) if dim in EVEN_NODES else 0
+        return cls(
+            unflatten(layout, points.swapaxes(0, 1).reshape(dim, -1)),
+            jnp.outer(components.weights, weights).ravel(),
+            objective,
+            spacing=step * jnp.sqrt(jnp.sum(roots**2, axis=(1, 2)).max() / dim),
+            components=components,
+            shifted=shifted,
+        )
+
+    def mean(self, f: Callable[[State], Any] | None = None) -> Any:
+        if f is not None:
+            return super().mean(f)
+        return unflatten(layout_of(self.points), self.components.weights @ self.components.means)
+
+    def variance(self) -> State:
+        weights, means, covs = self.components
+        within, between = jnp.diagonal(covs, axis1=1, axis2=2), (means - weights @ means) ** 2
+        return unflatten(layout_of(self.points), weights @ (within + between))
+
+    def positions(self) -> "MixtureMeasure":
+        dim, (weights, means, covs) = len(position(self.points)), self.components
+        return self.of(
+            Components(weights, means[:, :dim], covs[:, :dim, :dim]), None, self.objective, self.shifted
+        )
+
+    def gibbs(self, beta: Array | float) -> Measure:
+        law = self.positions()
+        if isinstance(self.objective, Quadratic):
+            tilted, log_mass = _tilted(law.components, self.objective, beta)
+            share = jnp.exp(2 * log_mass - _tilted(law.components, self.objective, 2 * beta)[1])
+            return dataclasses.replace(
+                self.of(tilted, None, self.objective, self.shifted), effective_share=share
+            )
+        if (dim := law.components.means.shape[1]) not in ZOOMS:
+            raise ValueError(
+                f"The exact flow integrates a general objective in at most {max(ZOOMS)} dimensions; got {dim}. "
+                "Use a Quadratic, or particles."
+            )
+        zoom = functools.partial(law._zoomed, beta)
+        points, log_prior = jax.vmap(zoom)(law.components.means, law.components.roots())
+        log_prior += jnp.log(law.components.weights).reshape(-1, *[1] * dim)
+        weighted = reweighted(Measure(points.swapaxes(0, 1), None, self.objective), beta, log_prior)
+        weights = jnp.asarray(weighted.weights)
+        too_sharp = NumericalError("The Gibbs weight has several peaks too narrow to integrate. Lower beta.")
+        return dataclasses.replace(
+            weighted, weights=require(resolves(weights, range(1, dim + 1)), weights, too_sharp)
+        )
+
+    def _zoomed(self, beta: Array | float, mean: Array, root: Array) -> tuple[Array, Array]:
+        """Even nodes on the part of one component that carries its Gibbs weight, and their log weights."""
+        dim, count = len(mean), EVEN_NODES[len(mean)]
+        even = np.linspace(0, 1, count)
+
+        def placed(axes: Array) -> tuple[Array, Array]:
+            scores = jnp.stack(jnp.meshgrid(*axes, indexing="ij"))
+            return at_each(lambda y: mean + (root * y).sum(1), scores), -jnp.sum(scores**2, axis=0) / 2
+
+        def narrowed(_: int, axes: Array) -> Array:
+            points, log_density = placed(axes)
+            matters = gibbs_exponents(at_each(self.objective_at, points), beta, log_density) > -NEGLIGIBLE
+            rows = jnp.stack([jnp.moveaxis(matters, a, 0).reshape(count, -1).any(1) for a in range(dim)])
+            ends = jnp.stack([jnp.argmax(rows, 1) - 1, count - jnp.argmax(rows[:, ::-1], 1)], 1)
+            low, high = jnp.take_along_axis(axes, jnp.clip(ends, 0, count - 1), 1).T
+            return low[:, None] + (high - low)[:, None] * (even + jnp.where(self.shifted, 0.37 / count, 0))
+
+        # The first look reaches far into the tails, where a large beta may put all the weight.
+        widest = np.tile(np.sinh(np.arcsinh(FARTHEST) * (2 * even - 1)), (dim, 1))
+        axes = jax.lax.fori_loop(0, ZOOMS[dim], narrowed, jnp.asarray(widest))
+        points, log_density = placed(axes)
+        return points, log_density + jnp.log(
+            (axes[:, -1] - axes[:, 0]) / (count - 1) / np.sqrt(2 * np.pi)
+        ).sum()
+
+
+def _tilted(components: Components, objective: Quadratic, beta: Array | float) -> tuple[Components, Array]:
+    """The mixture times exp(-beta J) for a quadratic J, and the logarithm of its mass."""
+    weights, means, covs = components
+    dim = means.shape[1]
+    stiffness, target = beta * objective.matrix(dim), objective.centre(dim)
+    shrinking = jnp.eye(dim) + covs @ stiffness
+    offsets = jnp.linalg.solve(shrinking, (means - target)[:, :, None])[:, :, 0]
+    exponents = jnp.sum((means - target) @ stiffness * offsets, axis=1) + jnp.linalg.slogdet(shrinking)[1]
+    log_weights = jnp.log(weights) - exponents / 2
+    relative = jnp.exp(log_weights - log_weights.max())
+    tilted = Components(relative / relative.sum(), target + offsets, jnp.linalg.solve(shrinking, covs))
+    return tilted, log_weights.max() + jnp.log(relative.sum())

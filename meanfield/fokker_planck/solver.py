@@ -1,0 +1,209 @@
+"""The public Fokker-Planck solver: checks its input, runs, and refuses what the grid cannot hold."""
+
+import dataclasses
+import math
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import equinox as eqx
+import jax
+import numpy as np
+
+from meanfield import results
+from meanfield.arguments import Floats, number, require_memory, whole_number
+from meanfield.errors import NumericalError, explaining
+from meanfield.fokker_planck import placement
+from meanfield.fokker_planck.grid import Grid
+from meanfield.fokker_planck.quadrature import WindowTooSmall
+from meanfield.fokker_planck.stepping import MOST_FAILURES, ROUGHEST, Progress, Solver, Unknowns
+from meanfield.laws import Law, checked_law
+from meanfield.marching import joined, march, saved_times
+from meanfield.model import Model, periods_of, prepared, tracing_advice
+from meanfield.monitors import Monitor, Recorder
+from meanfield.precision import in_float64
+from meanfield.state import coordinate_names
+
+if TYPE_CHECKING:
+    import xarray
+
+MOST_AXES = 4
+FEWEST_CELLS = 8
+COPIES_OF_GRID = 40
+SUBCELLS = {1: 16, 2: 6, 3: 3, 4: 2}
+"""By the number of coordinates of the position."""
+REACH = 7.0
+"""The standard deviations that a window spans each way, unless the tails need more."""
+WIDENING = 1.3
+CELLS_PER_DEVIATION = 3.0
+"""A box takes over an axis from the window once it resolves the law this well."""
+
+
+@in_float64
+def solve(
+    model: Model,
+    law: Law,
+    *,
+    t_end: float,
+    cells: Any,
+    box: Any = None,
+    times: Any = None,
+    monitors: Mapping[str, Monitor] | None = None,
+    subcells: int | None = None,
+    progress: bool = True,
+) -> "xarray.Dataset":
+    """Solve the model's Fokker-Planck equation on 1 to 4 axes, to fourth order in space and time.
+
+    Args:
+        cells: the number of cells on every axis, or one number for each.
+        box: `[(low, high), ...]` for fixed no-flux walls; by default a window follows the law.
+        times: when to record; by default 21 even times.
+        monitors: functions `(model, t, mu)` by name, recorded beside the model's own.
+        subcells: the nodes that a cell has on each axis of the position, for Gibbs weights.
+
+    Returns:
+        `means`, `variances` and the monitors over `time`, and the final `density` as cell averages.
+
+    >>> import meanfield as mf
+    >>> model = mf.MomentumCBO(mf.Quadratic(1), beta=2, m=1, gamma1=1, gamma2=1, sigma=0.5)
+    >>> solve(model, mf.Gaussian([-1, 0], 0.25), t_end=1, cells=48).means[-1].values.round(3)
+    array([-0.373,  0.264])
+    """
+    traced = prepared(model, checked_law(law).dim)
+    stops = saved_times(times, number("t_end", t_end, at_least=0))
+    periods = periods_of(model, law.dim)
+    walls = placement.walls_of(box, periods)
+    grid = _grid(model, law, cells, subcells, walls, periods)
+    recorder, reach = Recorder(model, monitors), np.full(law.dim, REACH)
+    while True:
+        box_width = np.diff(walls)[:, 0] / grid.cells
+        widest = CELLS_PER_DEVIATION * box_width * 2 * reach / grid.cells
+        ends = np.where(np.array(grid.periodic)[:, None], [-np.inf, np.inf], walls).T
+        solver = Solver(traced, recorder, np.asarray(stops[-1] / 16), np.stack([*ends, widest]), grid)
+        try:
+            with tracing_advice():
+                final, observed = _run(solver, _start(solver, law, walls, reach), walls, stops, progress)
+            break
+        except WindowTooSmall as error:
+            reach = reach * np.where(getattr(error, "axes", True), WIDENING, 1)
+            if (reach > np.array(grid.cells) / 2)[list(grid.follows)].any() or reach.max() > 100:
+                raise NumericalError(f"{error} No wider window fits in cells = {grid.cells}.") from None
+
+    names, edges = coordinate_names(model.state, law.dim), final.unknowns.window.edges(grid.cells)
+    density = np.asarray(final.unknowns.masses) / np.exp(np.sum(np.asarray(final.unknowns.window.log_width)))
+    settings = {"engine": "grid", "cells": list(grid.cells), "steps": int(final.steps)}
+    settings["box"] = "follows the law" if box is None else walls.ravel().tolist()
+    coords = {name: (axis[1:] + axis[:-1]) / 2 for name, axis in zip(names, edges, strict=True)}
+    return results.dataset(
+        model, law, stops, observed, settings, final={"density": (names, density)}, coords=coords
+    )
+
+
+def _grid(
+    model: Model, law: Law, cells: Any, subcells: int | None, walls: Floats, periods: tuple[float | None, ...]
+) -> Grid:
+    if np.shape(cells) not in ((), (law.dim,)):
+        raise ValueError(f"cells must be one number or {law.dim} of them; got {cells!r}.")
+    counts = tuple(whole_number("cells", n, at_least=FEWEST_CELLS) for n in np.broadcast_to(cells, law.dim))
+    size = 8.0 * COPIES_OF_GRID * math.prod(counts)
+    if law.dim > MOST_AXES:
+        raise ValueError(
+            f"law has {law.dim} coordinates and a grid has at most {MOST_AXES} axes; this one would need "
+            f"about {size / 1e9:,.1f} GB. Use particles."
+        )
+    dim = law.dim // len(model.state._fields) if model.state else law.dim
+    subcells = SUBCELLS[dim] if subcells is None else whole_number("subcells", subcells)
+    size += 8.0 * 8 * math.prod(n * subcells for n in counts[:dim]) * hasattr(model, "objective")
+    require_memory(f"cells = {counts}", size, "Use fewer cells.")
+    periodic = tuple(period is not None for period in periods)
+    if any((law.mean < walls[:, 0]) | (law.mean > walls[:, 1]) > np.array(periodic)):
+        raise ValueError(f"law has its mean {law.mean.tolist()} outside box {walls.tolist()}.")
+    # A start too narrow for the box gets a window of its own until it has spread.
+    narrow = placement.deviations(law) * counts < CELLS_PER_DEVIATION / 2 * np.diff(walls)[:, 0]
+    return Grid(counts, periodic, tuple(narrow.tolist()), subcells)
+
+
+def _start(solver: Solver, law: Law, walls: Floats, reach: Floats) -> Progress:
+    grid = solver.grid
+    window = placement.window_on(grid, walls, law.mean, 2 * reach * placement.deviations(law))
+    u = Unknowns(np.zeros(()), placement.first_masses(law, grid, window), window, {})
+    if solver.recorder.residuals:
+        u = u._replace(integrals=eqx.filter_jit(_first_integrals)(solver, u))
+    return _fresh(u, 0)
+
+
+def _first_integrals(solver: Solver, u: Unknowns) -> dict[str, jax.Array]:
+    return solver.recorder.start(solver.model, solver.measure(u))
+
+
+def _fresh(u: Unknowns, steps: Any) -> Progress:
+    return Progress(u, np.zeros(()), np.int64(steps), np.int64(0), np.zeros(np.ndim(u.masses)), np.False_)
+
+
+def _run(
+    solver: Solver, state: Progress, walls: Floats, stops: Floats, progress: bool
+) -> tuple[Progress, dict[str, Floats]]:
+    chunks: list[dict[str, Floats]] = []
+    size = math.prod(solver.grid.cells)
+    while remaining := len(stops) - sum(len(chunk["means"]) for chunk in chunks):
+        for chunk in march(
+            solver, state, stops[-remaining:], budget=min(200, 5e8 / size**2), progress=progress
+        ):
+            chunks.append(chunk.saved)
+            state = jax.tree.map(np.asarray, chunk.after)
+            if solver.halted(state):
+                solver, state = _mended(solver, state, walls)
+                break
+    observed = joined(chunks)
+    if any(np.isnan(values).any() for values in observed.values()):
+        with explaining(float(state.clock)):
+            solver.observe(state)
+    return _handed_over(solver, state, walls, np.isfinite(walls[:, 0]) & solver.grid.follows)[1], observed
+
+
+def _mended(solver: Solver, state: Progress, walls: Floats) -> tuple[Solver, Progress]:
+    """Deal with a halt: hand axes over to the box, or raise."""
+    t = float(state.clock)
+    if state.failures >= MOST_FAILURES:
+        with explaining(t):
+            solver.step(state._replace(dt=2 * state.dt), state.clock + max(2 * state.dt, 1e-300))
+        raise NumericalError(
+            f"The drift or the noise is NaN or infinite somewhere on the grid at t = {t:.6g}."
+        )
+    if np.any(outgrown := np.asarray(solver.outgrown(state.unknowns.window))):
+        return _handed_over(solver, state, walls, outgrown)
+    if state.roughness.max() > ROUGHEST:
+        _refuse_roughness(solver, state)
+    if state.must_move:
+        error = WindowTooSmall(f"At t = {t:.6g} the law's tails reach the edge of the window.")
+        error.axes = np.asarray(solver.truncates(state.unknowns))  # type: ignore[attr-defined]
+        raise error
+    raise NumericalError(
+        f"The time step fell to zero at t = {t:.6g}: the solution blows up or collapses there."
+    )
+
+
+def _handed_over(solver: Solver, state: Progress, walls: Floats, axes: Any) -> tuple[Solver, Progress]:
+    u = state.unknowns
+    grid = solver.grid._replace(follows=tuple((solver.grid.follows & ~axes).tolist()))
+    window = placement.window_on(grid, walls, u.window.centre, np.exp(u.window.log_width) * grid.cells)
+    masses = u.masses
+    for axis in np.flatnonzero(axes):
+        masses = placement.remapped(masses, u.window, window, grid, axis)
+    return dataclasses.replace(solver, grid=grid), _fresh(
+        u._replace(masses=masses, window=window), state.steps
+    )
+
+
+def _refuse_roughness(solver: Solver, state: Progress) -> NoReturn:
+    axis, u = int(np.argmax(state.roughness)), state.unknowns
+    # Where drift narrows the law and noise widens it, the width at which they balance sets the need.
+    narrowing, widening = np.asarray(solver.motion(u.t, solver.measure(u))[1])[:, axis]
+    factor = max(1.0, math.sqrt(-narrowing / widening)) if narrowing < 0 < widening else 1.0
+    needed = math.ceil(2 * factor * solver.grid.cells[axis])
+    alternative = (
+        "use particles" if solver.grid.follows[axis] else "leave out box so that a window follows the law"
+    )
+    raise NumericalError(
+        f"At t = {float(u.t):.6g} the density is narrower than a cell on axis {axis}. It needs at least "
+        f"{needed:,} cells there, not {solver.grid.cells[axis]}; or {alternative}."
+    )
