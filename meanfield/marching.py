@@ -5,13 +5,13 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, Protocol
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from meanfield.arguments import Floats, finite_array
+from meanfield.compilation import compiled
 
 DEFAULT_SAVES = 21
 SAVES_PER_CHUNK = 24
@@ -50,8 +50,7 @@ def saved_times(times: Any, t_end: float) -> Floats:
     return np.unique([*times[times < t_end - slack], t_end])
 
 
-@eqx.filter_jit
-def advance(system: System, state: Any, stops: Array, limits: Array) -> tuple[Any, dict[str, Array], Array]:
+def advance(system: System, state: Any, stops: Any, limits: Any) -> tuple[Any, dict[str, Array], Array]:
     """Run through the first `limits[0]` stops, for at most `limits[1]` steps, observing at each."""
     count, budget = limits
 
@@ -79,12 +78,12 @@ def advance(system: System, state: Any, stops: Array, limits: Array) -> tuple[An
 
 def march(system: System, state: Any, stops: Floats, *, budget: float, progress: bool) -> Iterator[Chunk]:
     """Run to the last of `stops`. `budget` is the steps of the first chunk; timing sizes the others."""
-    end = stops[-1]
+    end, run = stops[-1], compiled(advance, system)
     with progress_bar(progress) as show:
         while len(stops):
             began = time.perf_counter()
             limits = np.array([min(len(stops), SAVES_PER_CHUNK), max(1, int(budget))])
-            after, rows, counts = advance(system, state, np.resize(stops, SAVES_PER_CHUNK), limits)
+            after, rows, counts = run(state, np.resize(stops, SAVES_PER_CHUNK), limits)
             written, reached = np.asarray(counts)
             tables = {name: np.asarray(row) for name, row in rows.items()}
             budget = min(1e9, limits[1] * min(16, SECONDS_PER_CHUNK / (time.perf_counter() - began)))

@@ -36,7 +36,11 @@ class Measure:
 
     def mean(self, f: Callable[[State], Any] | None = None) -> Any:
         """The average of `f(z)`, or of the state `z` itself."""
-        return jax.tree.map(self._average, self.points if f is None else at_each(f, self.points))
+        values = self.points if f is None else at_each(f, self.points)
+        if f is not None and self.weights is not None:
+            # A point without weight may lie where the function is undefined.
+            values = jax.tree.map(lambda value: jnp.where(self.weights == 0, 0, value), values)
+        return jax.tree.map(self._average, values)
 
     def variance(self) -> State:
         """The variance of each coordinate, in the structure of the state."""
@@ -98,8 +102,7 @@ class Measure:
         axes = tuple(range(1 - position(self.points).ndim, 0))
         if self.weights is None:
             return jnp.mean(values, axes, dtype=float)
-        # A point without weight may lie where the function is undefined.
-        return jnp.sum(jnp.where(self.weights == 0, 0, values * self.weights), axes)
+        return jnp.tensordot(values, self.weights, len(axes))
 
 
 def gibbs_exponents(values: Array, beta: Array | float, log_prior: Array | None = None) -> Array:

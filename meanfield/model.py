@@ -14,9 +14,10 @@ from jax import Array
 
 from meanfield.arguments import number
 from meanfield.measure import Measure
-from meanfield.state import State, flatten, layout_of, unflatten
+from meanfield.state import State, flatten, layout_of, unflatten, unless_it_varies
 
 T = TypeVar("T")
+Equation = Callable[[State], tuple[State, Any]]
 
 
 class MatrixNoise(NamedTuple):
@@ -72,6 +73,13 @@ class Model(eqx.Module):
 def coefficients(model: Model, t: Array, z: State, mu: Measure) -> tuple[State, Any]:
     """Drift and noise at `z`, each in the structure of `z` unless the noise is a `MatrixNoise`."""
     return coefficients_in_field(model, t, z, model.field(z, mu))
+
+
+def equation_at(model: Model, t: Array, mu: Measure) -> Equation:
+    """`coefficients` as a function of `z`, for many uses: a field that ignores `z` is computed only here."""
+    if shared := unless_it_varies(lambda z: model.field(z, mu), mu.points):
+        return lambda z: coefficients_in_field(model, t, z, *shared)
+    return lambda z: coefficients(model, t, z, mu)
 
 
 def coefficients_in_field(model: Model, t: Array, z: State, field: Any) -> tuple[State, Any]:

@@ -47,6 +47,17 @@ def coordinate_names(layout: Any, dim: int) -> list[str]:
     return [part if size == 1 else f"{part}{index}" for part in parts for index in range(size)]
 
 
+def unless_it_varies(function: Callable[[State], Any], points: State) -> tuple[Any, ...]:
+    """`(value,)` if `function` ignores the state that it is given, and `()` otherwise."""
+    one_point = jax.tree.map(lambda part: part.reshape(len(part), -1)[:, :1], points)
+    try:
+        return (jax.vmap(function, in_axes=-1, out_axes=None)(one_point),)
+    except ValueError as error:
+        if "out_axes" not in str(error):
+            raise
+        return ()
+
+
 def at_each(function: Callable[..., Any], points: State, *others: Any) -> Any:
     """Apply a function of one state to every point. Whatever ignores the state is computed once."""
     for _ in position(points).shape[1:]:

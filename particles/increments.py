@@ -7,39 +7,41 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from particles import threefry
+
 
 def gaussian(key: Array, dim: int, n: int) -> Array:
-    """Standard normals `(dim, n)` in float32, so their tails stop at 5.4.
-
-    `jax.random.normal` uses half of what threefry generates; this uses both halves.
-    """
+    """Standard normals `(dim, n)` in float32, so their tails stop at 5.4."""
     axis = dim % 2
-    words = jax.random.bits(key, (dim, (n + 1) // 2) if axis else (dim // 2, n), jnp.uint64)
-    halves = [_normal(half.astype(jnp.int32)) for half in (words >> 32, words)]
-    return jnp.concatenate(halves, axis)[:, :n]
+    halves = threefry.words(key, (dim, (n + 1) // 2) if axis else (dim // 2, n))
+    # The barrier keeps this loop apart from float64 work, which would halve its vector width.
+    return jnp.concatenate(jax.lax.optimization_barrier([_normal(half) for half in halves]), axis)[:, :n]
 
 
 def _normal(bits: Array) -> Array:
     # The midpoints of 2^24 equal intervals of (-1, 1) are exact in float32 and symmetric about 0.
-    uniform = ((bits >> 7) | 1).astype(jnp.float32) * np.float32(2**-24)
+    uniform = ((bits.astype(jnp.int32) >> 7) | 1).astype(jnp.float32) * np.float32(2**-24)
     return np.float32(np.sqrt(2)) * jax.lax.erf_inv(uniform)
+
+
+def _short_integers(key: Array, dim: int, n: int, bits: int) -> Array:
+    """Uniform integers `(dim, n)` below 2^bits, several from each random word."""
+    shifts = jnp.arange(0, 32, bits, dtype=jnp.uint32)
+    word, _ = threefry.words(key, (dim, 1, -(-n // len(shifts))))
+    pieces = (word >> shifts[None, :, None]) & np.uint32(2**bits - 1)
+    return jax.lax.optimization_barrier(pieces.astype(jnp.float32)).reshape(dim, -1)[:, :n]
 
 
 def two_point(key: Array, dim: int, n: int) -> Array:
     """±1 from one random bit each: the Gaussian's first three moments, enough for weak order 1."""
-    words = jax.random.bits(key, (dim, 1, -(-n // 32)), jnp.uint32)
-    bits = (words >> jnp.arange(32, dtype=jnp.uint32)[None, :, None]) & 1
-    return (2 * bits.astype(jnp.float32) - 1).reshape(dim, -1)[:, :n]
+    return 2 * _short_integers(key, dim, n, 1) - 1
 
 
 def three_point(key: Array, dim: int, n: int) -> Array:
     """±sqrt(3) with probability 1/6 each, else 0: five moments, enough for weak order 2."""
-    words = jax.random.bits(key, (dim, 1, -(-n // 4)), jnp.uint64)
-    draws = (words >> jnp.arange(0, 64, 16, dtype=jnp.uint64)[None, :, None]).astype(jnp.uint16)
-    sixth = round(2**16 / 6)
-    signs = (draws < sixth).astype(jnp.float32) - (draws >= 2**16 - sixth)
+    draws, sixth = _short_integers(key, dim, n, 16), round(2**16 / 6)
     # The height makes the variance exactly 1 although 6 does not divide 2^16.
-    return signs.reshape(dim, -1)[:, :n].astype(float) * np.sqrt(2**15 / sixth)
+    return ((draws < sixth).astype(float) - (draws >= 2**16 - sixth)) * np.sqrt(2**15 / sixth)
 
 
 Sampler = Callable[[Array, int, int], Array]

@@ -10,6 +10,7 @@ import numpy as np
 
 from meanfield import results
 from meanfield.arguments import Floats, number, one_of, require_memory, whole_number
+from meanfield.compilation import compiled
 from meanfield.errors import NumericalError, explaining
 from meanfield.laws import Law, checked_law
 from meanfield.marching import SAVES_PER_CHUNK, System, advance, joined, march, saved_times
@@ -119,7 +120,7 @@ def planned(
     actual_times = np.append(stops[:-1] * t_end / max(steps, 1), t_end)
 
     rng = np.random.default_rng(seed)
-    key_data = rng.integers(2**32, size=2, dtype=np.uint32)
+    key_data = rng.integers(2**32, size=(replicas, 2), dtype=np.uint32)
     flat = law.sample(rng, replicas, n).transpose(2, 0, 1)
     points = jax.tree.map(lambda part: part.swapaxes(0, 1), unflatten(model.state, flat))
     recorder, periods = Recorder(model, monitors), periods_of(model, law.dim)
@@ -176,7 +177,7 @@ def _is_finite(observation: Mapping[str, Any]) -> bool:
 def _explain_failure(swarm: Swarm, system: System, state: Any) -> NoReturn:
     """Repeat a failed chunk one step at a time, and say what went wrong at the first bad one."""
     while True:
-        after, rows, _ = advance(system, state, np.full(SAVES_PER_CHUNK, np.inf), np.array([1, 1]))
+        after, rows, _ = compiled(advance, system)(state, np.full(SAVES_PER_CHUNK, np.inf), np.array([1, 1]))
         if not _is_finite({"variances": np.asarray(rows["variances"])[0]}):
             break
         state = after

@@ -9,9 +9,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from meanfield.compilation import compiled
 from meanfield.model import Model, measure_of
 from meanfield.monitors import Recorder
 from meanfield.state import State, at_each, position, unflatten
+from particles import threefry
 from particles.increments import Sampler
 from particles.schemes import LawOf, Scheme
 from particles.stability import drift_jacobians
@@ -32,6 +34,7 @@ class Swarm(eqx.Module):
     recorder: Recorder
     dt: Any
     key_data: Any
+    """One generator key for each replica."""
     scheme: Scheme = eqx.field(static=True)
     sampler: Sampler = eqx.field(static=True)
     periods: tuple[float | None, ...] = eqx.field(static=True)
@@ -39,7 +42,7 @@ class Swarm(eqx.Module):
 
     def start(self, points: State) -> Clouds:
         if any(self.periods) or self.recorder.residuals:
-            return eqx.filter_jit(Swarm._start)(self, points)
+            return compiled(Swarm._start, self)(points)
         return Clouds(np.int64(0), points, {})
 
     def _start(self, points: State) -> Clouds:
@@ -51,24 +54,23 @@ class Swarm(eqx.Module):
         return Clouds(np.int64(0), points, jax.vmap(integrals)(points))
 
     def step(self, state: Clouds, stop: Array) -> Clouds:
-        def one_replica(points: State, integrals: dict[str, Array], replica: Array) -> tuple[State, Any]:
-            dw = self.increments(state.clock, replica, position(points).shape[-1])
+        def one_replica(points: State, integrals: dict[str, Array], key_data: Array) -> tuple[State, Any]:
+            dw = self.increments(state.clock, key_data, position(points).shape[-1])
             moved = self.move(state.clock, points, dw, functools.partial(measure_of, self.model))
             return moved, self._add_rates(integrals, state.clock * self.dt, points, 1)
 
-        replicas = jnp.arange(len(position(state.points)))
-        return Clouds(state.clock + 1, *jax.vmap(one_replica)(state.points, state.integrals, replicas))
+        return Clouds(state.clock + 1, *jax.vmap(one_replica)(state.points, state.integrals, self.key_data))
 
     def move(self, clock: Array, points: State, dw: State, law_of: LawOf) -> State:
         return self.wrapped(self.scheme.step(self.model, clock * self.dt, self.dt, points, dw, law_of))
 
-    def increments(self, clock: Array, replica: Array, n: int) -> State:
+    def increments(self, clock: Array, key_data: Array, n: int) -> State:
         """The Brownian increment of one step, summed from draws that finer runs use one at a time."""
-        key = jax.random.fold_in(jax.random.wrap_key_data(self.key_data, impl="threefry2x32"), replica)
+        key = jax.random.wrap_key_data(key_data, impl="threefry2x32")
         dim, count = len(self.periods), self.draws_per_step
 
         def draw(index: Array | int) -> Array:
-            return self.sampler(jax.random.fold_in(key, clock * count + index), dim, n)
+            return self.sampler(threefry.fold_in(key, clock * count + index), dim, n)
 
         total = (
             draw(0)

@@ -1,7 +1,7 @@
 """The flow of a Gaussian mixture: mean' = drift(mean), cov' = A cov + cov A' + noise noise'."""
 
-from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
 
 import equinox as eqx
 import jax
@@ -12,6 +12,7 @@ from jax import Array
 
 from meanfield import results
 from meanfield.arguments import Floats, number
+from meanfield.compilation import compiled
 from meanfield.errors import NumericalError, explaining
 from meanfield.exact.mixture import Components, MixtureMeasure
 from meanfield.laws import Law, checked_law
@@ -96,26 +97,6 @@ class GaussianFlow(eqx.Module):
         return jnp.maximum(bend.max(), jnp.abs(diffusion - diffusion[2]).max() / (1e-300 + diffusion.max()))
 
 
-class _Static(NamedTuple):
-    method: Callable[..., Any]
-    structure: Any
-    others: tuple[Any, ...]
-
-
-@jax.jit(static_argnums=0)
-def _call(static: _Static, arrays: list[Any], *args: Any) -> Any:
-    leaves = [other if array is None else array for array, other in zip(arrays, static.others, strict=True)]
-    return static.method(jax.tree.unflatten(static.structure, leaves), *args)
-
-
-def compiled(flow: GaussianFlow, method: Callable[..., Any]) -> Callable[..., Any]:
-    """A compiled method of `flow`. The integrator calls it often, so `flow` is taken apart only once."""
-    leaves, structure = jax.tree.flatten(flow)
-    arrays = [jnp.asarray(leaf) if eqx.is_array(leaf) else None for leaf in leaves]
-    static = _Static(method, structure, tuple(None if eqx.is_array(leaf) else leaf for leaf in leaves))
-    return lambda *args: jax.tree.map(np.asarray, _call(static, arrays, *args))
-
-
 def flow_from(model: Model, law: Law, t_end: float, recorder: Recorder) -> tuple[GaussianFlow, Floats]:
     """The equation and its first state. Raises `NoExactFlow` unless the law stays a Gaussian mixture."""
     traced = prepared(model, checked_law(law).dim)
@@ -126,7 +107,7 @@ def flow_from(model: Model, law: Law, t_end: float, recorder: Recorder) -> tuple
     if len(weights) > MOST_COMPONENTS:
         raise NoExactFlow(f"law has {len(weights)} components and the exact flow takes {MOST_COMPONENTS}.")
     flow, y = GaussianFlow(traced, recorder, weights, law.dim), np.append(means, covs)
-    curvature = compiled(flow, GaussianFlow.curvature)
+    curvature = compiled(GaussianFlow.curvature, flow)
     bends = [curvature(t, y) for t in np.linspace(0, t_end, 9)]
     if np.isnan(bends[0]):
         with explaining(0):
@@ -136,7 +117,7 @@ def flow_from(model: Model, law: Law, t_end: float, recorder: Recorder) -> tuple
             f"{type(model).__name__} has no exact flow: that needs a drift affine in z, noise that ignores z, "
             "and no periodic coordinate. Use meanfield.solve or particles.simulate."
         )
-    return flow, compiled(flow, GaussianFlow.start)(y) if recorder.residuals else y
+    return flow, np.asarray(compiled(GaussianFlow.start, flow)(y)) if recorder.residuals else y
 
 
 @in_float64
@@ -158,7 +139,7 @@ def exact_flow(
     prepared(model, checked_law(law).dim)
     with tracing_advice():
         flow, y = flow_from(model, law, stops[-1], Recorder(model, monitors))
-        states, observe = _integrate(flow, y, stops), compiled(flow, GaussianFlow.observe)
+        states, observe = _integrate(flow, y, stops), compiled(GaussianFlow.observe, flow)
         first, second = (
             jax.tree.map(
                 lambda *rows: np.stack(rows),
@@ -177,10 +158,10 @@ def exact_flow(
 def _integrate(flow: GaussianFlow, y: Floats, stops: Floats) -> list[Floats]:
     from scipy.integrate import DOP853
 
-    compiled_rates = compiled(flow, GaussianFlow.rates)
+    compiled_rates = compiled(GaussianFlow.rates, flow)
 
     def rates(t: float, y: Floats, shifted: bool = False) -> Floats:
-        result = compiled_rates(np.float64(t), y, shifted)
+        result = np.asarray(compiled_rates(np.float64(t), y, shifted))
         if not np.isfinite(result).all():
             with explaining(t):
                 flow.rates(jnp.asarray(t), jnp.asarray(y), shifted)

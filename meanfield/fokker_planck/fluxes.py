@@ -10,8 +10,8 @@ from jax import Array
 
 from meanfield.fokker_planck.grid import Grid, Window, along, centres, faces, span, stencil
 from meanfield.fokker_planck.quadrature import GridMeasure
-from meanfield.model import MatrixNoise, Model, coefficients, diffusion_matrix
-from meanfield.state import at_each, coordinate
+from meanfield.model import Equation, MatrixNoise, diffusion_matrix
+from meanfield.state import at_each, coordinate, layout_of, unless_it_varies
 
 # Weights on the six cells around a face: fifth-order upwinding is CENTRAL - sign(velocity) UPWIND.
 CENTRAL = np.array([1, -8, 37, 37, -8, 1]) / 60
@@ -26,16 +26,16 @@ ADVECTION_COST = 1 / 3.0
 DIFFUSION_COST = 16 / 3 / 13.9
 
 
-def fluxes(model: Model, t: Array, mu: GridMeasure, motion: Window) -> tuple[list[Array], Array]:
+def fluxes(equation: Equation, mu: GridMeasure, motion: Window) -> tuple[list[Array], Array]:
     """The flux through the faces of each axis, and the reciprocal of the longest stable step.
 
     `motion` is the time derivative of the window.
     """
     grid, results = mu.grid, []
-    spreads, stiffness = _spreads(model, t, mu)
+    spreads, stiffness = _spreads(equation, mu)
     for axis, n in enumerate(grid.cells):
         is_open = along(grid.wraps(axis) | (np.abs(faces(n)) < n / 2), axis, len(grid.cells))
-        velocity, slopes = _face_velocity(model, t, mu, motion, axis)
+        velocity, slopes = _face_velocity(equation, mu, motion, axis)
         padded = grid.padded(mu.masses, axis)
         flux = velocity * stencil(padded, axis, CENTRAL, n + 1)
         flux -= jnp.abs(velocity) * stencil(padded, axis, UPWIND, n + 1)
@@ -52,7 +52,7 @@ def fluxes(model: Model, t: Array, mu: GridMeasure, motion: Window) -> tuple[lis
             flux = jnp.concatenate([span(flux, axis, 0, n), span(flux, axis, 0, 1)], axis)
         results.append(jnp.where(is_open, flux, 0))
         stiffness += ADVECTION_COST * jnp.max(jnp.where(is_open, jnp.abs(velocity), 0))
-    return results, stiffness
+    return jax.lax.optimization_barrier(results), stiffness
 
 
 def transported(grid: Grid, masses: Array, fluxes: Sequence[Array], dt: Array) -> Array:
@@ -62,6 +62,7 @@ def transported(grid: Grid, masses: Array, fluxes: Sequence[Array], dt: Array) -
         for axis, flux in enumerate(fluxes)
     )
     allowed = dt * jnp.where(outflow > masses, masses / outflow, 1)
+    allowed = jax.lax.optimization_barrier(allowed)
     result = jnp.maximum(masses - outflow, 0)
     for axis, flux in enumerate(fluxes):
         widths = [(1, 1) if other == axis else (0, 0) for other in grid.axes]
@@ -72,7 +73,7 @@ def transported(grid: Grid, masses: Array, fluxes: Sequence[Array], dt: Array) -
 
 
 def _face_velocity(
-    model: Model, t: Array, mu: GridMeasure, motion: Window, axis: int
+    equation: Equation, mu: GridMeasure, motion: Window, axis: int
 ) -> tuple[Array, dict[int, Array]]:
     """The velocity through each face relative to the window: its average, and its slopes along the face."""
     grid, window = mu.grid, mu.window
@@ -80,33 +81,32 @@ def _face_velocity(
     stretching = motion.log_width[axis] * along(nodes[axis], axis, len(nodes))
 
     def velocity(nodes: Sequence[Array]) -> Array:
-        states = window.states(model.state, nodes)
-        drift = at_each(lambda z: coordinate(coefficients(model, t, z, mu)[0], axis), states)
+        states = window.states(layout_of(mu.points), nodes)
+        drift = at_each(lambda z: coordinate(equation(z)[0], axis), states)
         return (drift - motion.centre[axis]) * jnp.exp(-window.log_width[axis]) - stretching
 
     return _average_and_slopes(velocity, nodes, [other for other in grid.axes if other != axis])
 
 
 def _spreads(
-    model: Model, t: Array, mu: GridMeasure
+    equation: Equation, mu: GridMeasure
 ) -> tuple[dict[tuple[int, int], Callable[[int], Array]], Array]:
     """Cell averages of (noise noise' rho) / 2 by matrix entry, each padded on request, and their stiffness."""
     grid, widths = mu.grid, jnp.exp(mu.window.log_width)
 
     def entries(z: Any) -> dict[tuple[int, int], Array]:
-        noise = coefficients(model, t, z, mu)[1]
+        noise = equation(z)[1]
         if isinstance(noise, MatrixNoise):
             matrix = diffusion_matrix(noise) / jnp.outer(widths, widths) / 2
             return {(row, column): matrix[row, column] for row in grid.axes for column in grid.axes[row:]}
         return {(axis, axis): (coordinate(noise, axis) / widths[axis]) ** 2 / 2 for axis in grid.axes}
 
     def on_nodes(nodes: Sequence[Array]) -> Any:
-        return at_each(entries, mu.window.states(model.state, nodes))
+        return at_each(entries, mu.window.states(layout_of(mu.points), nodes))
 
-    one_state = jax.tree.map(lambda part: part.reshape(len(part), -1)[:, :1], mu.points)
-    try:  # vmap accepts out_axes=None only for results that ignore the state.
-        averages, slopes = jax.vmap(entries, in_axes=-1, out_axes=None)(one_state), {}
-    except ValueError:
+    if constant := unless_it_varies(entries, mu.points):
+        averages, slopes = constant[0], {}
+    else:
         averages, slopes = _average_and_slopes(on_nodes, [centres(n) for n in grid.cells], grid.axes)
 
     def spread(entry: tuple[int, int]) -> Callable[[int], Array]:

@@ -60,7 +60,7 @@ class Grid(NamedTuple):
             n = values.shape[axis]
             before = _ghosts(values, axis, range(4), _EXTRAPOLATION)
             after = _ghosts(values, axis, range(n - 1, n - 5, -1), _EXTRAPOLATION[::-1])
-        return jnp.concatenate([before, values, after], axis)
+        return jax.lax.optimization_barrier(jnp.concatenate([before, values, after], axis))
 
     def smoothed(self, values: Array, axis: int, weights: Sequence[Any]) -> Array:
         """A centred stencil of odd length along one axis."""

@@ -5,12 +5,12 @@ import math
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NoReturn
 
-import equinox as eqx
 import jax
 import numpy as np
 
 from meanfield import results
 from meanfield.arguments import Floats, number, require_memory, whole_number
+from meanfield.compilation import compiled
 from meanfield.errors import NumericalError, explaining
 from meanfield.fokker_planck import placement
 from meanfield.fokker_planck.grid import Grid
@@ -18,7 +18,7 @@ from meanfield.fokker_planck.quadrature import WindowTooSmall
 from meanfield.fokker_planck.stepping import MOST_FAILURES, ROUGHEST, Progress, Solver, Unknowns
 from meanfield.laws import Law, checked_law
 from meanfield.marching import joined, march, saved_times
-from meanfield.model import Model, periods_of, prepared, tracing_advice
+from meanfield.model import Model, equation_at, periods_of, prepared, tracing_advice
 from meanfield.monitors import Monitor, Recorder
 from meanfield.precision import in_float64
 from meanfield.state import coordinate_names
@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 MOST_AXES = 4
 FEWEST_CELLS = 8
 COPIES_OF_GRID = 40
-SUBCELLS = {1: 16, 2: 6, 3: 3, 4: 2}
+SUBCELLS = {1: 8, 2: 6, 3: 3, 4: 2}
 """By the number of coordinates of the position."""
 REACH = 7.0
 """The standard deviations that a window spans each way, unless the tails need more."""
@@ -127,7 +127,7 @@ def _start(solver: Solver, law: Law, walls: Floats, reach: Floats) -> Progress:
     window = placement.window_on(grid, walls, law.mean, 2 * reach * placement.deviations(law))
     u = Unknowns(np.zeros(()), placement.first_masses(law, grid, window), window, {})
     if solver.recorder.residuals:
-        u = u._replace(integrals=eqx.filter_jit(_first_integrals)(solver, u))
+        u = u._replace(integrals=compiled(_first_integrals, solver)(u))
     return _fresh(u, 0)
 
 
@@ -197,7 +197,8 @@ def _handed_over(solver: Solver, state: Progress, walls: Floats, axes: Any) -> t
 def _refuse_roughness(solver: Solver, state: Progress) -> NoReturn:
     axis, u = int(np.argmax(state.roughness)), state.unknowns
     # Where drift narrows the law and noise widens it, the width at which they balance sets the need.
-    narrowing, widening = np.asarray(solver.motion(u.t, solver.measure(u))[1])[:, axis]
+    mu = solver.measure(u)
+    narrowing, widening = np.asarray(solver.motion(equation_at(solver.model, u.t, mu), mu)[1])[:, axis]
     factor = max(1.0, math.sqrt(-narrowing / widening)) if narrowing < 0 < widening else 1.0
     needed = math.ceil(2 * factor * solver.grid.cells[axis])
     alternative = (

@@ -15,7 +15,7 @@ from meanfield.fokker_planck.fluxes import fluxes, transported
 from meanfield.fokker_planck.grid import Grid, Window, along, centres
 from meanfield.fokker_planck.quadrature import GridMeasure
 from meanfield.measure import roughness
-from meanfield.model import Model, coefficients, diffusion_matrix
+from meanfield.model import Equation, Model, diffusion_matrix, equation_at
 from meanfield.monitors import Recorder
 from meanfield.state import flatten
 
@@ -99,13 +99,13 @@ class Solver(eqx.Module):
             jnp.any(self.truncates(u) | self.outgrown(u.window)) if any(self.grid.follows) else False,
         )
 
-    def motion(self, t: Array, mu: GridMeasure) -> tuple[Array, Array]:
+    def motion(self, equation: Equation, mu: GridMeasure) -> tuple[Array, Array]:
         """The law's own equations: d mean / dt, and the drift's and the noise's parts of d log(sd) / dt."""
         mean, variance = flatten(mu.mean()), flatten(mu.variance())
-        velocity = flatten(mu.mean(lambda z: coefficients(self.model, t, z, mu)[0]))
+        velocity = flatten(mu.mean(lambda z: equation(z)[0]))
 
         def variance_rates(z: Any) -> Array:
-            drift, noise = coefficients(self.model, t, z, mu)
+            drift, noise = equation(z)
             stretching = (flatten(z) - mean) * (flatten(drift) - velocity)
             return jnp.stack([stretching, jnp.diag(diffusion_matrix(noise)) / 2])
 
@@ -131,12 +131,13 @@ class Solver(eqx.Module):
 
     def _euler(self, u: Unknowns, dt: Array) -> tuple[Unknowns, Array]:
         mu, motion = self.measure(u), Window(*np.zeros((2, len(self.grid.cells))))
+        equation = equation_at(self.model, u.t, mu)
         if any(self.grid.follows):
-            velocity, growth = self.motion(u.t, mu)
+            velocity, growth = self.motion(equation, mu)
             growth = growth.sum(0)
             velocity -= growth * (flatten(mu.mean()) - u.window.centre)
             motion = Window(*(jnp.where(np.array(self.grid.follows), rate, 0) for rate in (velocity, growth)))
-        face_fluxes, stiffness = fluxes(self.model, u.t, mu, motion)
+        face_fluxes, stiffness = fluxes(equation, mu, motion)
         rates = (motion, self.recorder.rates(self.model, u.t, mu))
         window, integrals = _plus((u.window, u.integrals), dt, rates)
         return Unknowns(
