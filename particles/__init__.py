@@ -1,5 +1,6 @@
 """Everything that samples."""
 
+from particles.optimize import minimize
 from particles.simulation import simulate
 
-__all__ = ["simulate"]
+__all__ = ["minimize", "simulate"]

@@ -1,19 +1,25 @@
 """Consensus-based optimisers."""
 
+from particles.optimize.adaptive import Adaptive
 from particles.optimize.methods import CBO, MCBO, AdamCBO
+from particles.optimize.minimization import minimize
 from particles.optimize.optimizer import Agents, Optimizer
 from particles.optimize.presets import annealed, paper
 from particles.optimize.schedules import EffectiveSize, Geometric, Staircase
+from particles.optimize.search import Search
 
 __all__ = [
     "CBO",
     "MCBO",
     "AdamCBO",
+    "Adaptive",
     "Agents",
     "EffectiveSize",
     "Geometric",
     "Optimizer",
+    "Search",
     "Staircase",
     "annealed",
+    "minimize",
     "paper",
 ]

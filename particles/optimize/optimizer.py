@@ -13,13 +13,12 @@ from meanfield.arguments import number, whole_number
 from meanfield.measure import Measure
 from meanfield.schedules import at_time
 from meanfield.state import State, position
-from particles.increments import Sampler, centred
+from particles.increments import Sampler, centred, gaussian
 from particles.optimize.schedules import EffectiveSize, Geometric, Staircase
+from particles.threefry import fold_in
 
-
-def normal(key: Array, dim: int, n: int) -> Array:
-    """Standard normals `(dim, n)`. Unlike `increments.gaussian`, they need no 64-bit types."""
-    return jax.random.normal(key, (dim, n), jnp.float32)
+# Each iteration has a random stream for the positions, one for the velocities, and one for the batch.
+STREAMS, BATCH_STREAM = 3, 2
 
 
 class Agents(NamedTuple):
@@ -65,7 +64,7 @@ class Optimizer(eqx.Module):
     batch: int | None = eqx.field(static=True, default=None)
     random_batches: bool = eqx.field(static=True, default=False)
     smoothing: float | None = None
-    noise: Sampler = normal
+    noise: Sampler = gaussian
     centred: bool = eqx.field(static=True, default=True)
 
     def init(self, key: Array, start: Array, spread: Any = None) -> Agents:
@@ -77,7 +76,7 @@ class Optimizer(eqx.Module):
         start = start.astype(jnp.result_type(start, float))
         if start.size == 0 or start.ndim == 0 or start.shape[:-1] not in ((), (self.agents,)):
             raise ValueError(f"start must have shape (D,) or ({self.agents}, D); got {start.shape}.")
-        key, scatter_key = jax.random.split(key)
+        key, scatter_key = fold_in(key, jnp.uint32(0)), fold_in(key, jnp.uint32(1))
         zero, positions = jnp.zeros((), int), start.T
         if start.ndim == 1:
             spread = jnp.asarray(at_time(self.sigma, zero) if spread is None else spread, start.dtype)
@@ -110,6 +109,10 @@ class Optimizer(eqx.Module):
         after = after._replace(iteration=k + 1)
         return jax.tree.map(lambda new, old: jnp.asarray(new, old.dtype), after, state)
 
+    @property
+    def batch_size(self) -> int:
+        return self.agents if self.batch is None else self.batch
+
     def replace(self, **changes: Any) -> Self:
         """A copy with other values for some settings."""
         return dataclasses.replace(self, **changes)
@@ -138,8 +141,7 @@ class Optimizer(eqx.Module):
 
     def _increment(self, state: Agents, part: int) -> Array:
         """The Brownian increment of this iteration for one part of the state."""
-        key = jax.random.fold_in(jax.random.fold_in(state.key, state.iteration), part)
-        return self.dt**0.5 * self._draws(key, state.consensus)
+        return self.dt**0.5 * self._draws(_key(state, part), state.consensus)
 
     def _draws(self, key: Array, like: Array) -> Array:
         draws = self.noise(key, len(like), self.agents).astype(like.dtype)
@@ -150,10 +152,14 @@ class Optimizer(eqx.Module):
         if self.batch is None:
             return positions
         if self.random_batches:
-            key = jax.random.fold_in(jax.random.fold_in(state.key, state.iteration), 2)
+            key = _key(state, BATCH_STREAM)
             return positions[:, jax.random.choice(key, self.agents, (self.batch,), replace=False)]
         first = state.iteration % self.agents * self.batch
         return positions[:, (first + jnp.arange(self.batch)) % self.agents]
+
+
+def _key(state: Agents, stream: int) -> Array:
+    return fold_in(state.key, state.iteration.astype(jnp.uint32) * STREAMS + stream)
 
 
 def running_mean(mean: Array, sample: Array, decay: float, k: Array) -> Array:

@@ -3,12 +3,29 @@
 import math
 from typing import Any
 
-from meanfield.arguments import one_of
-from particles.optimize.methods import MCBO, AdamCBO
+from meanfield.arguments import Floats, one_of, whole_number
+from particles.optimize.adaptive import Adaptive
+from particles.optimize.methods import CBO, MCBO, AdamCBO
 from particles.optimize.optimizer import Optimizer
 from particles.optimize.schedules import EffectiveSize, Geometric, Staircase
 
 MOMENTUM_METHODS = ("m-cbo", "adam-cbo")
+
+
+def default(
+    method: str, spread: Floats, budget: int, *, agents: int | None, noisy: bool
+) -> Optimizer | Adaptive:
+    """What `minimize` runs for a method's name, given the first scatter `(D,)` and the evaluations."""
+    is_first_order = one_of("method", method, (*MOMENTUM_METHODS, "cbo")) == "cbo"
+    usual = 50 if is_first_order else 8 + 2 * int(3 * math.log(len(spread)))
+    agents = whole_number("agents", usual if agents is None else agents, at_least=2)
+    iterations = max(1, budget // agents)
+    if is_first_order:
+        return CBO(agents=agents, sigma=2.5, beta=EffectiveSize(0.97), dt=0.2, centred=False)
+    # The frame sets beta, and makes any constant sigma as good as another.
+    shared: dict[str, Any] = {"agents": agents, "sigma": 0.6, "beta": 0.0}
+    optimizer = AdamCBO(**shared) if method == "adam-cbo" else MCBO(m=0.4, gamma2=0.05, **shared)
+    return Adaptive(optimizer, iterations, noisy=noisy)
 
 
 def annealed(

@@ -1,0 +1,160 @@
+"""Global minimisation without gradients, in one call."""
+
+import inspect
+import time
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from meanfield.arguments import number
+from meanfield.errors import NumericalError
+from meanfield.precision import in_float64
+from particles.optimize.adaptive import Adaptive
+from particles.optimize.objective import MOST_PROBES, Objective, examined
+from particles.optimize.optimizer import Optimizer
+from particles.optimize.search import Search
+from particles.optimize.space import Space
+
+if TYPE_CHECKING:
+    from scipy.optimize import OptimizeResult
+
+FINAL_SAMPLES = 16
+
+
+@in_float64
+def minimize(
+    f: Callable[..., Any],
+    x0: Any,
+    *,
+    method: str | Optimizer | Adaptive = "m-cbo",
+    seed: int = 0,
+    max_evals: int | None = None,
+    args: Any = (),
+    bounds: Any = None,
+    spread: Any = None,
+    agents: int | None = None,
+    noisy: bool = False,
+    restarts: int = 8,
+    xtol: float = 1e-8,
+    ftol: float = 0.0,
+    target: float | None = None,
+    max_time: float | None = None,
+    callback: Callable[..., Any] | None = None,
+    jit: bool | None = None,
+    progress: bool = True,
+    **from_scipy: Any,
+) -> "OptimizeResult":
+    """Minimise `f(x, *args)` by consensus-based optimisation. It is also a `method=` for SciPy's `minimize`.
+
+    Args:
+        x0: where to start: an array, or any pytree of them. `f` receives the same structure, in float64.
+        method: "m-cbo", "adam-cbo" or "cbo", with settings that adapt to `f`; or an optimiser, run as it is.
+        max_evals: never exceeded; by default 10,000 for each coordinate.
+        bounds: one pair (low, high), a pair for each flat coordinate, or SciPy's `Bounds`; None is no bound.
+        spread: the agents' first scatter about `x0`: by default a quarter of the bounds' width, or else 1.
+        agents: how many a named method uses; by default it depends on the dimension.
+        noisy: minimise the mean of `f(x, seed, *args)`. An iteration's agents share one fresh integer seed.
+            A black box that draws its own random numbers is noticed, and needs no such argument.
+        restarts: the most runs after the first. Each explores for longer than the one before.
+        xtol: a run ends once its agents lie this close together, in units of `spread`.
+        ftol: a run ends once its agents' values stay this close together.
+        target: stop at a value this low.
+        max_time: stop after about this many seconds.
+        callback: called after each iteration with `x`, or with the result so far if its parameter is named
+            `intermediate_result`. It stops the search by returning True or raising StopIteration.
+        jit: whether to compile `f`. By default it is compiled if it is a pure JAX function.
+
+    Returns:
+        SciPy's usual fields, with the last `consensus`, the number of `restarts`, and how many values were
+        `excluded` as NaN or +inf. `success` says that a run converged, not that its minimum is global.
+
+    >>> import meanfield as mf
+    >>> minimize(mf.Rastrigin([1.5, -0.5]), [0, 0], seed=0).x.round(6)
+    array([ 1.5, -0.5])
+    """
+    if not callable(f):
+        raise TypeError(f"f must be a function; got {f!r}.")
+    deadline = time.perf_counter() + (np.inf if max_time is None else number("max_time", max_time, above=0))
+    xtol, wants_to_stop = _xtol_from_scipy(xtol, **from_scipy), _listener(callback)
+    args = args if isinstance(args, tuple) else (args,)
+    objective, is_random, probes = examined(Objective(f, args, Space(x0, bounds, spread), bool(noisy)), jit)
+    noisy = noisy or is_random
+    search = Search(
+        x0,
+        method=method,
+        seed=seed,
+        max_evals=max_evals,
+        bounds=bounds,
+        spread=spread,
+        agents=agents,
+        noisy=noisy,
+        restarts=restarts,
+        xtol=xtol,
+        ftol=ftol,
+        target=target,
+        reserved=MOST_PROBES + (FINAL_SAMPLES if noisy else 2),
+    )
+    in_chunks = objective.trace is not None and callback is None
+    interruption: dict[str, Any] = {}
+    for _ in search.compiled_steps(objective, progress) if in_chunks else _steps(search, objective):
+        if wants_to_stop(search):
+            interruption = {"success": False, "status": 99, "message": "The callback stopped the search."}
+        elif time.perf_counter() > deadline and not search.done:
+            interruption = {"success": False, "status": 2, "message": "The search reached max_time."}
+        if interruption:
+            break
+    result = _confirmed(search, objective)
+    result.update(interruption, nfev=result.nfev + probes)
+    return result
+
+
+def _steps(search: Search, objective: Objective) -> Iterator[None]:
+    while not search.done:
+        search.tell(objective.values(search.ask_flat(), search.seed))
+        yield
+
+
+def _confirmed(search: Search, objective: Objective) -> "OptimizeResult":
+    """The result, with `fun` from fresh evaluations: the lowest of many noisy values is too low."""
+    result, points = search.result(), search.candidates
+    if search.noisy:
+        seeds = range(search.seed, search.seed + FINAL_SAMPLES)
+        values = np.concatenate([objective.values(points[:1], seed) for seed in seeds])
+        chosen, fun = 0, values.mean()
+    else:
+        values = objective.values(points, 0)
+        chosen = 0 if values[0] < values[1] else 1
+        fun = values[chosen]
+    if not np.isfinite(fun):
+        raise NumericalError(f"The objective is {fun} at the point found, {points[chosen]}. Give bounds.")
+    result.update(x=search.space.structured(points[chosen]), fun=float(fun), nfev=result.nfev + len(values))
+    return result
+
+
+def _listener(callback: Callable[..., Any] | None) -> Callable[[Search], bool]:
+    """SciPy's conventions for callbacks, as a function that says whether to stop."""
+    if callback is None:
+        return lambda search: False
+    if not callable(callback):
+        raise TypeError(f"callback must be a function; got {callback!r}.")
+    takes_result = set(inspect.signature(callback).parameters) == {"intermediate_result"}
+
+    def wants_to_stop(search: Search) -> bool:
+        result = search.result()
+        try:
+            answer = callback(intermediate_result=result) if takes_result else callback(result.x)
+        except StopIteration:
+            return True
+        return isinstance(answer, bool | np.bool_) and bool(answer)
+
+    return wants_to_stop
+
+
+def _xtol_from_scipy(xtol: float, tol: float | None = None, constraints: Any = (), **others: Any) -> float:
+    """Check what SciPy passes to every custom method. Derivatives are of no use here."""
+    if unknown := sorted(others.keys() - {"jac", "hess", "hessp"}):
+        raise TypeError(f"minimize has no argument {unknown[0]!r}; see help(particles.minimize).")
+    if constraints:
+        raise ValueError("constraints are not supported. Give bounds, or return +inf at infeasible points.")
+    return xtol if tol is None else tol

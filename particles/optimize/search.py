@@ -1,0 +1,206 @@
+"""A whole search, with its restarts, for callers who evaluate the objective themselves."""
+
+import dataclasses
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import jax
+import numpy as np
+
+from meanfield.arguments import Floats, number, require_memory, whole_number
+from meanfield.compilation import compiled
+from meanfield.errors import NumericalError
+from meanfield.marching import march
+from meanfield.model import with_traced_numbers
+from meanfield.precision import in_float64
+from particles.optimize.adaptive import Adaptive
+from particles.optimize.objective import Objective
+from particles.optimize.optimizer import Optimizer
+from particles.optimize.presets import default
+from particles.optimize.run import Ending, Progress, Run
+from particles.optimize.space import Space
+
+if TYPE_CHECKING:
+    from scipy.optimize import OptimizeResult
+
+EVALUATIONS_PER_COORDINATE = 10_000
+SLOWDOWN = 3
+COPIES_OF_STATE = 12
+
+SUCCESSES = {
+    Ending.TARGET: "A value reached the target.",
+    Ending.XTOL: "The agents gathered within xtol.",
+    Ending.FTOL: "The agents' values agreed within ftol and rounding.",
+}
+
+
+class Search:
+    """Ask for points and tell their values, in NumPy. `minimize` describes the arguments.
+
+    `reserved` evaluations of the budget are left to the caller.
+
+    >>> search = Search([0, 0], seed=0, restarts=0)
+    >>> while not search.done:
+    ...     search.tell(((search.ask() - [1, 2]) ** 2).sum(axis=1))
+    >>> search.result().x.round(6)
+    array([1., 2.])
+    """
+
+    @in_float64
+    def __init__(
+        self,
+        x0: Any,
+        *,
+        method: str | Optimizer | Adaptive = "m-cbo",
+        seed: int = 0,
+        max_evals: int | None = None,
+        bounds: Any = None,
+        spread: Any = None,
+        agents: int | None = None,
+        noisy: bool = False,
+        restarts: int = 8,
+        xtol: float = 1e-8,
+        ftol: float = 0.0,
+        target: float | None = None,
+        reserved: int = 0,
+    ) -> None:
+        self.space, self.noisy = Space(x0, bounds, spread), bool(noisy)
+        dim = len(self.space.start)
+        max_evals = whole_number(
+            "max_evals", EVALUATIONS_PER_COORDINATE * dim if max_evals is None else max_evals
+        )
+        optimizer = _checked(method, agents, self.space, max_evals - reserved, noisy)
+        self.batch_size = optimizer.batch_size
+        whole_number("max_evals", max_evals, at_least=self.batch_size + reserved)
+        self._iterations = (max_evals - reserved) // self.batch_size
+        self._restarts = 0 if noisy else whole_number("restarts", restarts, at_least=0)
+        self._rng = np.random.default_rng(whole_number("seed", seed, at_least=0))
+        self._run = Run(
+            with_traced_numbers(optimizer),
+            self.space,
+            first_seed=np.asarray(self._rng.integers(2**31)),
+            xtol=np.asarray(number("xtol", xtol, at_least=0)),
+            ftol=np.asarray(number("ftol", ftol, at_least=0)),
+            target=np.asarray(-np.inf if target is None else number("target", target)),
+            noisy=self.noisy,
+        )
+        self._converged: tuple[str, float] = "", np.nan
+        self._excluded = self._restarted = 0
+        self.done = False
+        self._start(np.asarray(0), self.space.start, np.asarray(np.inf))
+
+    @property
+    def seed(self) -> int:
+        """A fresh number at each iteration, for the randomness that its evaluations should share."""
+        return int(self._run.seed(self._clock))
+
+    def ask(self) -> Any:
+        """The points to evaluate, in the structure of `x0` with a leading axis of length `batch_size`."""
+        return self.space.structured(self.ask_flat())
+
+    def ask_flat(self) -> Floats:
+        return np.array(self._state.asked)
+
+    @in_float64
+    def tell(self, values: Any) -> None:
+        """Take the objective at the points that `ask` gave. NaN and +inf get no weight."""
+        if self.done:
+            raise ValueError("The search is done: call result(), or allow more max_evals or restarts.")
+        values = np.asarray(values, np.float64)
+        if values.shape not in ((self.batch_size,), (self.batch_size, 1)):
+            raise ValueError(f"values must have shape {(self.batch_size,)}, one a point; got {values.shape}.")
+        self._accept(self._tell(self._state, values.ravel()))
+
+    def compiled_steps(self, objective: Objective, progress: bool) -> Iterator[None]:
+        """Run to the end in compiled code, yielding a few times a second. It needs 64-bit types."""
+        stops = np.array([float(self._iterations)])
+        while not self.done:
+            run = dataclasses.replace(self._run, objective=objective)
+            for chunk in march(run, self._state, stops, budget=1, progress=progress):
+                self._accept(chunk.after)
+                yield
+                if self._state is not chunk.after or self.done:
+                    break
+
+    @property
+    def candidates(self) -> Floats:
+        """The flat consensus, and the best point told."""
+        return np.stack([self._state.consensus, self._state.best])
+
+    def result(self) -> "OptimizeResult":
+        """Where the search stands. `x` is the best point told, or the consensus if the values are noisy."""
+        from scipy.optimize import OptimizeResult
+
+        consensus, best = self.candidates
+        message, value = self._converged
+        if self.noisy and self._clock == self._iterations:
+            message = "The schedule ran to its end."
+        elif value != float(self._state.best_value):
+            message = ""
+        return OptimizeResult(
+            x=self.space.structured(consensus.copy() if self.noisy else best),
+            fun=None if self.noisy else float(self._state.best_value),
+            consensus=self.space.structured(consensus),
+            success=bool(message),
+            status=0 if message else 1,
+            message=message or "The best run has not converged. Allow more max_evals.",
+            nfev=self._clock * self.batch_size,
+            nit=self._clock,
+            restarts=self._restarted,
+            excluded=self._excluded + int(self._state.swarm.excluded),
+        )
+
+    def _start(self, clock: Any, best: Any, best_value: Any) -> None:
+        key = jax.random.key(self._rng.integers(2**63), impl="threefry2x32")
+        self._state: Progress = compiled(Run.start, self._run)(key, clock, best, best_value)
+        self._tell = compiled(Run.tell, self._run)
+        self._clock = self._began = int(clock)
+
+    def _accept(self, state: Progress) -> None:
+        ending, clock = Ending(int(state.ending)), int(state.clock)
+        _raise_if_failed(ending, clock, is_first=clock == self._began + 1)
+        self._state, self._clock, self.done = state, clock, clock == self._iterations
+        if ending == Ending.NOT_YET:
+            return
+        if ending in SUCCESSES:
+            self._converged = SUCCESSES[ending], float(state.best_value)
+        self.done |= ending == Ending.TARGET or self._restarted == self._restarts
+        if not self.done:
+            self._restart(state)
+
+    def _restart(self, state: Progress) -> None:
+        self._restarted += 1
+        self._excluded += int(state.swarm.excluded)
+        if isinstance(optimizer := self._run.optimizer, Adaptive):
+            left = self._iterations - self._clock
+            slower = dataclasses.replace(optimizer, iterations=left, pace=optimizer.pace / SLOWDOWN)
+            self._run = dataclasses.replace(self._run, optimizer=with_traced_numbers(slower))
+        self._start(state.clock, state.best, state.best_value)
+
+
+def _checked(method: Any, agents: int | None, space: Space, budget: int, noisy: bool) -> Optimizer | Adaptive:
+    if not isinstance(method, Optimizer | Adaptive):
+        method = default(method, space.spread, budget, agents=agents, noisy=noisy)
+    elif agents is not None:
+        raise ValueError(f"agents = {agents} applies to a named method; set it in the optimiser itself.")
+    method.validate()
+    agents = (method.optimizer if isinstance(method, Adaptive) else method).agents
+    size = 8 * COPIES_OF_STATE * agents * len(space.start)
+    require_memory(f"agents = {agents:,} in {len(space.start):,} dimensions", size, "Use fewer agents.")
+    return method
+
+
+def _raise_if_failed(ending: Ending, iteration: int, is_first: bool) -> None:
+    """A run that strays to where f is undefined just ends. One that starts there is an error."""
+    if ending == Ending.MINUS_INFINITY:
+        raise NumericalError(f"The objective is -inf at a point of iteration {iteration}. Give bounds.")
+    if ending == Ending.DIVERGED:
+        raise NumericalError(
+            f"The agents diverged by iteration {iteration}. If the objective has no minimum, give bounds; "
+            "if the optimiser's settings are your own, reduce dt or sigma."
+        )
+    if ending == Ending.NO_USABLE_VALUE and is_first:
+        raise NumericalError(
+            f"The objective is NaN or +inf at every point of iteration {iteration}, around x0. "
+            "Move x0, reduce spread or give bounds."
+        )

@@ -1,0 +1,105 @@
+"""The user's parameters, of any structure and perhaps bounded, as one free vector."""
+
+import dataclasses
+import math
+import numbers
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from meanfield.arguments import Floats, finite_array
+
+
+@dataclasses.dataclass(frozen=True)
+class Layout:
+    """Gives a flat point `(D,)`, or a stack `(n, D)` of them, the structure of `x0`."""
+
+    structure: Any
+    leaves: tuple[Any, ...]
+    """The shape of each leaf, or the leaf itself if it is no parameter."""
+
+    def __call__(self, flat: Any) -> Any:
+        leaves, used = [], 0
+        for leaf in self.leaves:
+            if _is_parameter(leaf):
+                leaves.append(flat[..., used : used + math.prod(leaf)].reshape(flat.shape[:-1] + leaf))
+                used += math.prod(leaf)
+            else:
+                leaves.append(leaf)
+        return self.structure.unflatten(leaves)
+
+
+class Space(eqx.Module):
+    """Flat coordinates list the leaves of `x0` in JAX's order, each row by row."""
+
+    start: Floats
+    spread: Floats
+    limits: Floats | None
+    """`(2, D)`: the lower and the upper bounds."""
+    structured: Layout = eqx.field(static=True)
+
+    def __init__(self, x0: Any, bounds: Any, spread: Any) -> None:
+        leaves, structure = jax.tree.flatten([x0] if np.isscalar(x0) else x0, is_leaf=_is_list_of_numbers)
+        shapes = tuple(finite_array("x0", leaf).shape if _is_parameter(leaf) else leaf for leaf in leaves)
+        self.structured = Layout(structure, shapes)
+        self.start = np.concatenate([[], *map(np.ravel, filter(_is_parameter, leaves))], dtype=np.float64)
+        if not self.start.size:
+            raise ValueError(f"x0 must hold at least one number; got {x0!r}.")
+        self.limits = None if bounds is None else _limits(bounds, self.start)
+        self.spread = _spread(spread, self.limits, len(self.start))
+
+    def folded(self, points: Array) -> Array:
+        """Free points mirrored into the bounds. Clipping would flatten the objective outside them."""
+        if self.limits is None:
+            return points
+        low, high = self.limits
+        period = 2 * (high - low)
+        beyond = jnp.maximum(low - points, points - high)
+        depth = jnp.where(period > 0, jnp.fmod(beyond, period), 0)
+        depth = jnp.minimum(depth, period - depth)
+        mirrored = jnp.where(points < low, low + depth, high - depth)
+        return jnp.clip(jnp.where(beyond > 0, mirrored, points), low, high)
+
+
+def _is_parameter(leaf: Any) -> bool:
+    """A network's pytree also holds activation functions and switches."""
+    return not (callable(leaf) or isinstance(leaf, bool))
+
+
+def _is_list_of_numbers(node: Any) -> bool:
+    return type(node) in (list, tuple) and all(
+        isinstance(item, numbers.Number) or _is_list_of_numbers(item) for item in node
+    )
+
+
+def _limits(bounds: Any, start: Floats) -> Floats:
+    pairs = np.stack([bounds.lb, bounds.ub], -1) if hasattr(bounds, "lb") else np.array(bounds, object)
+    if pairs.shape not in ((2,), (1, 2), (len(start), 2)):
+        raise ValueError(
+            f"bounds must be one pair (low, high) or have shape {(len(start), 2)}; got shape {pairs.shape}."
+        )
+    pairs = np.where(np.equal(pairs, np.array(None)), [-np.inf, np.inf], pairs).astype(float)
+    low, high = limits = np.broadcast_to(pairs, (len(start), 2)).T
+    if not (low <= high).all():
+        raise ValueError(f"bounds must have low <= high, with None for no bound; got {bounds!r}.")
+    if outside := np.flatnonzero((start < low) | (start > high)).tolist():
+        index = outside[0]
+        raise ValueError(
+            f"x0 must lie within bounds; coordinate {index} is {start[index]:g}, "
+            f"outside [{low[index]:g}, {high[index]:g}]."
+        )
+    return limits
+
+
+def _spread(spread: Any, limits: Floats | None, dim: int) -> Floats:
+    if spread is None:
+        widths = np.full(dim, np.inf) if limits is None else limits[1] - limits[0]
+        return np.where(widths < np.inf, widths / 4, 1)
+    lengths = finite_array("spread", spread).ravel()
+    if lengths.size not in (1, dim) or lengths.min() <= 0:
+        raise ValueError(f"spread must be a positive number or {dim} of them; got {spread!r}.")
+    return np.broadcast_to(lengths, dim)
