@@ -20,6 +20,7 @@ from meanfield.objectives import (
 )
 from meanfield.results import load, save
 from meanfield.schedules import ExponentialDecay
+from meanfield.social import SocialLQ
 
 __all__ = [
     "CBO",
@@ -42,6 +43,7 @@ __all__ = [
     "Rastrigin",
     "Rosenbrock",
     "Samples",
+    "SocialLQ",
     "Uniform",
     "exact_flow",
     "load",

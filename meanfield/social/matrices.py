@@ -1,0 +1,68 @@
+"""Matrices as people write them, turned into checked two-dimensional arrays."""
+
+from typing import Any
+
+import numpy as np
+
+from meanfield.arguments import Floats, finite_array
+
+
+def matrix(name: str, value: Any, rows: int | None = None, columns: int | None = None) -> Floats:
+    """`value` with shape (rows, columns), where None admits any size.
+
+    A number stands for that multiple of the identity, and a flat list for a column, or for a row if
+    `rows` is 1.
+
+    >>> matrix("B", [2, 1], rows=2).tolist()
+    [[2.0], [1.0]]
+    """
+    array = finite_array(name, value)
+    given = array.shape
+    if array.ndim == 0 and (array == 0 or rows == columns or None in (rows, columns)):
+        array = array * np.eye(rows or columns or 1, columns)
+    elif array.ndim == 1:
+        array = array[None, :] if rows == 1 else array[:, None]
+    if array.ndim != 2 or array.size == 0 or array.shape != (rows or len(array), columns or array.shape[1]):
+        raise ValueError(f"{name} must have shape ({rows or 'any'}, {columns or 'any'}); got {given}.")
+    return array
+
+
+def weight(name: str, value: Any, size: int, *, definite: bool = False) -> Floats:
+    """A symmetric positive semidefinite matrix, or a positive definite one if `definite`."""
+    array = matrix(name, value, size, size)
+    if np.abs(array - array.T).max() > 1e-10 * np.abs(array).max():
+        raise ValueError(f"{name} must be symmetric; got {array.tolist()}. Use ({name} + {name}.T) / 2.")
+    lowest = np.linalg.eigvalsh(array)[0]
+    if not is_semidefinite(array) or (definite and lowest <= 0):
+        raise ValueError(
+            f"{name} must be positive {'definite' if definite else 'semidefinite'}, but it is "
+            f"{'singular' if is_semidefinite(array) else 'indefinite or negative'}: "
+            f"its smallest eigenvalue is {lowest:.3g}."
+        )
+    return symmetric(array)
+
+
+def gains(K: Any, K_mean: Any, *, n: int, m: int) -> tuple[Floats, Floats]:
+    """The gains on the deviation and on the mean. With None for `K_mean`, K acts on the whole state."""
+    return matrix("K", K, m, n), matrix("K_mean", K if K_mean is None else K_mean, m, n)
+
+
+def symmetric(X: Floats) -> Floats:
+    return (X + X.mT) / 2
+
+
+def frobenius(X: Floats) -> Any:
+    """The Frobenius norm over the last two axes."""
+    return np.linalg.matrix_norm(X)
+
+
+def is_semidefinite(X: Floats, slack: Floats | float = 1e-12) -> Any:
+    """Whether each symmetric matrix in X is positive semidefinite, up to `slack` times its norm."""
+    return np.linalg.eigvalsh(X)[..., 0] >= -slack * frobenius(X)
+
+
+def square_root(X: Floats) -> Floats:
+    """The symmetric root of a positive semidefinite matrix. Eigenvalues of rounding size count as zero."""
+    values, vectors = np.linalg.eigh(X)
+    values[values < len(X) * np.finfo(float).eps * values[-1]] = 0
+    return vectors * np.sqrt(values) @ vectors.T

@@ -1,0 +1,141 @@
+"""The algebraic Riccati equation A'X + XA - XBR⁻¹B'X + Q = 0, and when it has a stabilising solution."""
+
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+
+from meanfield.arguments import Floats
+from meanfield.errors import NumericalError
+from meanfield.social.matrices import frobenius, square_root, symmetric
+
+TOLERANCE = 1e-8  # on the distance to the solution, as `is_solved` measures it
+NEWTON_STEPS = 100
+
+
+class Equation(Protocol):
+    """A Riccati map, known or estimated from data. Leading axes hold independent equations."""
+
+    def residual(self, X: Floats) -> Floats:
+        """The left side of the equation."""
+
+    def gain(self, X: Floats) -> Floats:
+        """The K of the feedback u = -Kx that is greedy for the value x'Xx."""
+
+    def rates(self, X: Floats) -> Any:
+        """The eigenvalues of the derivative of `residual`: sums of two closed-loop poles."""
+
+    def correction(self, X: Floats) -> Floats:
+        """Newton's step. Near a solution it is the distance left, which the residual is not."""
+
+    def first_guess(self) -> Floats:
+        """A multiple of the identity whose gain is about as fast as the plant and the cost ask for."""
+
+
+@dataclass(frozen=True, eq=False)
+class Riccati:
+    """The `Equation` of the regulator dx = (Ax + Bu) dt with running cost x'Qx + u'Ru."""
+
+    A: Floats
+    B: Floats
+    Q: Floats
+    R: Floats
+
+    def residual(self, X: Floats) -> Floats:
+        return symmetric(X @ (2 * self.A - self.B @ self.gain(X))) + self.Q
+
+    def gain(self, X: Floats) -> Floats:
+        return np.linalg.inv(self.R) @ self.B.mT @ X
+
+    def rates(self, X: Floats) -> Any:
+        poles = np.linalg.eigvals(self.A - self.B @ self.gain(X))
+        first, second = np.triu_indices(poles.shape[-1])
+        return poles[..., first] + poles[..., second]
+
+    def correction(self, X: Floats) -> Floats:
+        return _lyapunov(self.A - self.B @ self.gain(X), self.residual(X))
+
+    def first_guess(self) -> Floats:
+        # The positive root of the scalar equation 2ax - sx² + q = 0 lies just below this.
+        a, q, s = map(frobenius, (self.A, self.Q, self.B @ np.linalg.solve(self.R, self.B.mT)))
+        s = np.where(s > 0, s, 1.0)
+        return np.multiply.outer((q > 0) * (2 * a + np.sqrt(q * s)) / s, np.eye(self.Q.shape[-1]))
+
+    def value(self, K: Floats) -> Floats | None:
+        """The X for which u = -Kx costs x'Xx from the state x, or None if K does not stabilise."""
+        closed = self.A - self.B @ K
+        if np.linalg.eigvals(closed).real.max() >= 0:
+            return None
+        return _lyapunov(closed, self.Q + K.mT @ self.R @ K)
+
+    def solve(self) -> Floats:
+        """The stabilising solution: SciPy's Schur method, refined and checked by `newton`."""
+        from scipy.linalg import solve_continuous_are
+
+        schur = np.vectorize(solve_continuous_are, signature="(n,n),(n,m),(n,n),(m,m)->(n,n)")
+        try:
+            X = schur(self.A, self.B, self.Q, self.R)
+        except ValueError as failure:
+            raise NumericalError(
+                f"The Riccati equation has no computable solution. {_ILL_POSED}"
+            ) from failure
+        # Without a state cost the solution is zero, where SciPy's rounding noise has no relative accuracy.
+        return newton(self, X * self.Q.any(axis=(-2, -1), keepdims=True))
+
+
+_ILL_POSED = "It is too close to one that is not stabilisable or not detectable, or too badly scaled."
+
+
+def _lyapunov(closed: Floats, source: Floats) -> Floats:
+    """The X with closed' X + X closed + source = 0."""
+    from scipy.linalg import solve_sylvester
+
+    solve = np.vectorize(solve_sylvester, signature="(n,n),(n,n),(n,n)->(n,n)")
+    return symmetric(solve(closed.mT, closed, -source))
+
+
+def is_solved(equation: Equation, X: Floats) -> Any:
+    """Whether X stabilises and is within TOLERANCE of the solution.
+
+    Each entry is judged against the diagonal of X, so that a large state cannot hide a small one.
+    """
+    scale = np.sqrt(np.abs(np.linalg.diagonal(X)) + 1e-4 * frobenius(X)[..., None])
+    close = np.abs(equation.correction(X)) <= TOLERANCE * scale[..., :, None] * scale[..., None, :]
+    return close.all(axis=(-2, -1)) & (equation.rates(X).real < 0).all(axis=-1)
+
+
+def newton(equation: Equation, X: Floats) -> Floats:
+    """Newton's method from a stabilising X, which is Kleinman's policy iteration."""
+    for _ in range(NEWTON_STEPS):
+        if is_solved(equation, X).all():
+            return X
+        X = X + equation.correction(X)
+    raise NumericalError(f"No stabilising solution of the Riccati equation could be confirmed. {_ILL_POSED}")
+
+
+def unstabilisable_modes(A: Floats, B: Floats) -> list[complex]:
+    """The eigenvalues of A that are not stable and that no input through B can move (Hautus's test).
+
+    With A' for A and a root of Q for B, they are the modes that the cost does not detect.
+
+    >>> [round(mode.real, 6) for mode in unstabilisable_modes(np.diag([2.0, -1.0]), np.array([[0.0], [1.0]]))]
+    [2.0]
+    """
+    from scipy.linalg import matrix_balance
+
+    A, units = matrix_balance(A, permute=False)
+    B = np.linalg.solve(units, B)
+    size = frobenius(A) or 1.0
+    A, B = A / size, B / np.maximum(np.linalg.norm(B, axis=0).max(), np.finfo(float).tiny)
+    # Feedback leaves these modes in place and moves the others off them. Left together they could form a
+    # Jordan block, whose eigenvalues are too inaccurate for a rank test.
+    return [
+        complex(mode * size)
+        for mode in np.linalg.eigvals(A - B @ B.T)
+        if mode.real > -1e-13 and np.linalg.svdvals(np.hstack([A - mode * np.eye(len(A)), B]))[-1] < 1e-11
+    ]
+
+
+def undetectable_modes(A: Floats, Q: Floats) -> list[complex]:
+    """The eigenvalues of A that are not stable and whose motion costs nothing under the weight Q."""
+    return unstabilisable_modes(A.T, square_root(Q))
