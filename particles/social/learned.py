@@ -1,0 +1,48 @@
+"""What a learner returns."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from meanfield.arguments import Floats
+from meanfield.errors import NumericalError
+from meanfield.social.matrices import frobenius
+
+
+class History(NamedTuple):
+    """The online iterates of value iteration: `times` (updates,), `P` and `Pi` (updates, n, n)."""
+
+    times: Floats
+    P: Floats
+    Pi: Floats
+
+
+class StandardErrors(NamedTuple):
+    """Entry by entry. They leave out the bias of the "left" and "trapezoid" derivatives."""
+
+    P: Floats
+    Pi: Floats
+    K: Floats
+    K_mean: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Learned:
+    """The law u_i = -K (x_i - x̄) - K_mean x̄ and its value matrices. Replicas, if any, come first."""
+
+    P: Floats
+    Pi: Floats
+    K: Floats
+    K_mean: Floats
+    standard_errors: StandardErrors
+    history: History | None
+
+    def require_precision(self, max_error: float) -> None:
+        for name, error in self.standard_errors._asdict().items():
+            noise, size = frobenius(error), frobenius(getattr(self, name))
+            share = np.max(noise / np.maximum(size, np.finfo(float).tiny))
+            if not share <= max_error:
+                raise NumericalError(
+                    f"The standard error of {name} is {share:.0%} of its size, above max_error={max_error:g}."
+                )

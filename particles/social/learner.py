@@ -1,0 +1,194 @@
+"""Learners of P and Π that see only states, inputs and costs."""
+
+import contextlib
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from meanfield.arguments import Floats, finite_array, number, one_of, require_memory, whole_number
+from meanfield.errors import NumericalError
+from meanfield.social import Adapted, Riccati, Weights
+from meanfield.social.matrices import gains
+from meanfield.social.riccati import newton
+from meanfield.social.value_iteration import Rule, converge
+from particles.social.estimator import Estimator
+from particles.social.learned import History, Learned, StandardErrors
+from particles.social.online import OnlineIteration
+from particles.social.plant import Record
+from particles.social.regression import EstimatedRiccati, LinearFeatures, QuadraticFeatures
+from particles.social.samples import Samples, checked_record
+from particles.social.sums import DERIVATIVES, MOST_BATCHES
+
+METHODS = ("identification", "value-iteration", "policy-iteration")
+FEATURES_PER_PIECE = 2**19
+MAX_ERROR = 0.15  # beyond this the errors grow heavy tails, and the standard error understates them
+
+
+class Learner:
+    """Learns P and Π for agents with n states and m inputs, in memory that does not grow with the data.
+
+    Args:
+        Q, R, Gamma: the cost weights. An unseparable learner does not need them.
+        method: "identification" fits A and B and solves their equations, and is the most accurate.
+            "value-iteration" is Algorithm 1. "policy-iteration" is Kleinman's method on the same estimate.
+        unseparable: learn P and Π together from observed costs, as Algorithm D1 does.
+        agent: learn P from this agent's deviation alone, as in the paper. By default all are pooled.
+        derivative: "logarithm" has no bias from the sampling step, "trapezoid" O(dt²), "left" O(dt).
+        K, K_mean: stabilising gains from which policy iteration starts.
+        rule, update_every: the steps of value iteration, and the number of samples between two of them.
+    """
+
+    def __init__(
+        self,
+        n: int,
+        m: int,
+        *,
+        Q: ArrayLike | None = None,
+        R: ArrayLike | None = None,
+        Gamma: ArrayLike | None = None,
+        method: str = "identification",
+        unseparable: bool = False,
+        agent: int | None = None,
+        derivative: str = "logarithm",
+        K: ArrayLike = 0.0,
+        K_mean: ArrayLike | None = None,
+        rule: Rule | None = None,
+        update_every: int = 100,
+    ) -> None:
+        self._n, self._m = n, m = whole_number("n", n), whole_number("m", m)
+        self._method, self._unseparable = one_of("method", method, METHODS), unseparable
+        blind = unseparable and Q is None and R is None and Gamma is None
+        self._weights = None if blind else Weights.checked(Q, R, Gamma, n=n, m=m)
+        self._agent = None if agent is None else whole_number("agent", agent, at_least=0)
+        self._gains = gains(K, K_mean, n=n, m=m)
+        self._online = OnlineIteration(rule or Adapted())
+        self._update_every = whole_number("update_every", update_every)
+        self._estimator = Estimator(
+            self._features(),
+            None if unseparable else self._weights,
+            one_of("derivative", derivative, DERIVATIVES),
+        )
+        self._dt = math.nan
+        self._layout: tuple[int, ...] | None = None
+
+    @np.errstate(over="ignore", invalid="ignore")  # sums that overflow are refused when they are used
+    def observe(self, times: Any, states: Any, inputs: Any, costs: Any = None) -> None:
+        """Take in one evenly sampled stretch, shaped as for `learn`. It need not continue the last one."""
+        data = checked_record(times, states, inputs)
+        observed = self._checked_costs(data, costs)
+        self._adopt(data)
+        sums, online = self._estimator.sums, self._method == "value-iteration"
+        longest = max(
+            1, FEATURES_PER_PIECE // (data.inputs[..., 0, :, 0].size * self._estimator.features.size)
+        )
+        agents = slice(None) if self._agent is None else slice(self._agent, self._agent + 1)
+        first = 0
+        while first < len(data.times) - 1:
+            to_update = self._update_every - sums.steps % self._update_every if online else math.inf
+            steps = int(min(len(data.times) - 1 - first, longest, sums.room, to_update))
+            self._estimator.add(Samples.between(data, observed, first, first + steps), agents)
+            first += steps
+            # Until the data determine an estimate there is no step to take. `result` says if they never do.
+            if steps == to_update:
+                with contextlib.suppress(NumericalError, np.linalg.LinAlgError):
+                    self._online.step(data.times[first], self.equation())
+
+    def equation(self) -> Riccati | EstimatedRiccati:
+        """The present estimate: the equations of P and Π as a batch of two, or that of diag(P, Π)."""
+        if self._layout is None:
+            raise ValueError("The learner has no data yet. Call observe first.")
+        with self._diagnosed():
+            return self._estimator.equation(self._dt)
+
+    def history(self) -> History:
+        """The online iterates of value iteration so far."""
+        if not self._online.history:
+            raise ValueError("There are no iterates: they need method='value-iteration' and enough data.")
+        times, iterates = map(np.array, zip(*self._online.history, strict=True))
+        return History(times, *(np.moveaxis(path, 0, -3) for path in self._estimator.parts(iterates)))
+
+    def result(self, max_error: float = MAX_ERROR) -> Learned:
+        """Solve the estimated equations. Raises if a standard error exceeds `max_error` times its matrix.
+
+        Value iteration goes on from its online iterate until it meets its stopping test.
+        """
+        max_error = number("max_error", max_error, above=0)
+        equation, parts = self.equation(), self._estimator.parts
+        with self._diagnosed("There may be too little excitation: explore more strongly, or for longer."):
+            X = self._solution(equation)
+            K = equation.gain(X)
+            X_error, K_error = self._estimator.standard_errors(self._dt, X, K)
+            history = self.history() if self._online.history else None
+            learned = Learned(*parts(X), *parts(K), StandardErrors(*parts(X_error), *parts(K_error)), history)
+            learned.require_precision(max_error)
+        return learned
+
+    def _features(self) -> LinearFeatures | QuadraticFeatures:
+        if self._method != "identification":
+            return QuadraticFeatures(self._n, self._m, groups=2 if self._unseparable else 1)
+        if self._unseparable:
+            raise ValueError("Observed costs need method='value-iteration' or 'policy-iteration'.")
+        return LinearFeatures(self._n, self._m)
+
+    def _checked_costs(self, data: Record, costs: Any) -> Floats:
+        """The costs with a last axis of length 1, or of length 0 where there are none."""
+        if (costs is None) == self._unseparable:
+            raise ValueError("costs must be given to a learner made with unseparable=True, and to no other.")
+        if costs is None:
+            return data.inputs[..., :0]
+        costs = finite_array("costs", costs)
+        if costs.shape != data.inputs.shape[:-1]:
+            raise ValueError(f"costs must have shape {data.inputs.shape[:-1]}; got {costs.shape}.")
+        if self._weights is not None:
+            implied = self._weights.split_cost(data.states[..., :-1, :, :], data.inputs)
+            if np.abs(costs - implied).max() > 1e-5 * implied.max():
+                raise ValueError(
+                    "costs disagree with Q, R and Gamma. They must be the cost of the agent's deviation plus "
+                    "that of the mean (`Weights.split_cost`), not the agent's own cost. If they are noisy, "
+                    "leave the weights out."
+                )
+        return costs[..., None]
+
+    def _adopt(self, data: Record) -> None:
+        """Fix the step and the sizes at the first stretch, and hold later ones to them."""
+        *replicas, length, agents, n = data.states.shape
+        dt, layout = np.ptp(data.times) / (length - 1), (*replicas, agents, n, data.inputs.shape[-1])
+        expected = self._layout or (*replicas, agents, self._n, self._m)
+        if layout != expected:
+            raise ValueError(f"states and inputs must have (agents, n, m) = {expected}; got {layout}.")
+        if self._agent is not None and self._agent >= agents:
+            raise ValueError(f"agent must be less than the number of agents, {agents}; got {self._agent}.")
+        if self._layout is None:
+            size = 100 * MOST_BATCHES * math.prod(replicas) * self._estimator.features.size**2
+            require_memory("The learner", size, "Use method='identification', or fewer replicas.")
+            self._dt, self._layout = dt, layout
+        if not math.isclose(dt, self._dt, rel_tol=1e-4):
+            raise ValueError(f"times must keep the earlier step, {self._dt:.6g}; got {dt:.6g}.")
+
+    def _solution(self, equation: Riccati | EstimatedRiccati) -> Floats:
+        from scipy.linalg import block_diag
+
+        if isinstance(equation, Riccati):
+            return equation.solve()
+        if self._method == "value-iteration":
+            return converge(equation, self._online.latest.X if self._online.latest else None)
+        K = block_diag(*self._gains) if self._unseparable else np.stack(self._gains)
+        return newton(equation, equation.value(K))
+
+    @contextlib.contextmanager
+    def _diagnosed(self, advice: str = "") -> Iterator[None]:
+        """Add to a numerical failure its likeliest cause in the data."""
+        try:
+            with np.errstate(over="ignore", invalid="ignore"):
+                yield
+        except (NumericalError, np.linalg.LinAlgError) as failure:
+            if self._estimator.sums.exploding():
+                raise NumericalError(
+                    "The states blow up, so the behaviour is unstable or the plant is not stabilisable. "
+                    "Gather the data under a stabilising gain."
+                ) from failure
+            cause = failure if isinstance(failure, NumericalError) else "The estimated equation is singular."
+            raise NumericalError(f"{cause} {advice}".strip()) from None

@@ -1,0 +1,190 @@
+"""The N-agent plant, sampled exactly in law at a cost linear in N.
+
+Deviations from the mean follow (A, B), the mean follows (A + G, B), and their noises are independent. So
+one step needs two small transition matrices, where the stacked system would need one of order Nn.
+"""
+
+import math
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from numpy.typing import ArrayLike
+
+from meanfield.arguments import Floats, finite_array, number, require_memory, whole_number
+from meanfield.errors import NumericalError
+from meanfield.precision import in_float64
+from meanfield.social import SocialLQ
+from meanfield.social.matrices import frobenius, gains, square_root
+from particles.social.exploration import Behaviour
+
+DRAWS_PER_PIECE = 2**19
+MOST_STEPS_PER_PIECE = 4096
+
+
+class Record(NamedTuple):
+    """`times` (K + 1,), `states` (K + 1, agents, n) and the `inputs` (K, agents, m) held between them.
+
+    With replicas, `states` and `inputs` have that axis first.
+    """
+
+    times: Floats
+    states: Floats
+    inputs: Floats
+
+
+class _Loop(NamedTuple):
+    """s⁺ = transition s + noise z and u = output s, for s = (x, e) and standard normal z.
+
+    Each field stacks the matrix of the deviations on that of the mean.
+    """
+
+    transition: Floats
+    noise: Floats
+    output: Floats
+
+
+def discretise(A: Floats, B: Floats, D: Floats, dt: float) -> tuple[Floats, Floats, Floats]:
+    """F, H and the covariance of w in x⁺ = Fx + Hu + w, for dx = (Ax + Bu) dt + D dW with u held."""
+    from scipy.linalg import expm
+
+    n, m = B.shape
+    F, H = np.hsplit(expm(dt * np.block([[A, B], [np.zeros((m, n + m))]]))[:n], [n])
+    # Van Loan's formula holds exp(-A dt), which swamps the answer for a stiff A: use it on a short step.
+    doublings = math.ceil(math.log2(1 + dt * frobenius(A)))
+    blocks = expm(dt / 2**doublings * np.block([[-A, D @ D.T], [np.zeros((n, n)), A.T]]))
+    short = blocks[n:, n:].T
+    covariance = short @ blocks[:n, n:]
+    for _ in range(doublings):
+        covariance, short = covariance + short @ covariance @ short.T, short @ short
+    return F, H, covariance
+
+
+def stream(
+    problem: SocialLQ,
+    behaviour: Behaviour,
+    *,
+    t_end: float,
+    dt: float,
+    seed: int,
+    start: ArrayLike = 0.0,
+    replicas: int | None = None,
+) -> Iterator[Record]:
+    """Run the plant in constant memory. Each piece begins with the state that ended the one before.
+
+    Args:
+        dt: the longest step; it is shortened so that the run ends at `t_end`.
+        start: the initial states (agents, n), or one state for all.
+        replicas: the number of independent runs, if there is to be such an axis.
+    """
+    steps = _steps(t_end, dt)
+    dt = number("t_end", t_end) / steps
+    n, m = problem.B.shape
+    shape = (n + m, problem.n_agents, _runs(replicas))
+    require_memory("The plant", 80 * math.prod(shape), "Use fewer agents or replicas.")
+    loop = _closed_loop(problem, behaviour, dt)
+    rng = np.random.default_rng(whole_number("seed", seed, at_least=0))
+    state = behaviour.exploration * rng.standard_normal(shape)
+    state[:n].T[:] = _checked_start(start, problem.n_agents, n)
+
+    # Every piece has this length, the last one too, so that a new horizon compiles nothing.
+    length = int(np.clip(DRAWS_PER_PIECE // state.size, 1, MOST_STEPS_PER_PIECE))
+    for done in range(0, steps, length):
+        kept = min(length, steps - done)
+        path, inputs = _run(loop, state, rng.standard_normal((length, *shape)))
+        state = path[-1]
+        times = t_end * (np.arange(done, done + kept + 1) / steps)
+        states, inputs = (array.transpose(3, 0, 2, 1) for array in (path[: kept + 1, :n], inputs[:kept]))
+        yield Record(times, states[0], inputs[0]) if replicas is None else Record(times, states, inputs)
+
+
+def record(
+    problem: SocialLQ,
+    behaviour: Behaviour,
+    *,
+    t_end: float,
+    dt: float,
+    seed: int,
+    start: ArrayLike = 0.0,
+    replicas: int | None = None,
+) -> Record:
+    """A whole run of `stream` as arrays.
+
+    >>> from meanfield.social import paper_example
+    >>> record(paper_example(), Behaviour(), t_end=1, dt=0.3, seed=0).states.shape
+    (5, 4, 2)
+    """
+    size = 24 * _steps(t_end, dt) * _runs(replicas) * problem.n_agents * sum(problem.B.shape)
+    require_memory("The record", size, "Use `stream` or `explore`, which keep only the latest piece.")
+    pieces = list(stream(problem, behaviour, t_end=t_end, dt=dt, seed=seed, start=start, replicas=replicas))
+    return Record(
+        np.concatenate([pieces[0].times[:1], *(piece.times[1:] for piece in pieces)]),
+        np.concatenate([pieces[0].states[..., :1, :, :], *(p.states[..., 1:, :, :] for p in pieces)], -3),
+        np.concatenate([piece.inputs for piece in pieces], -3),
+    )
+
+
+def _steps(t_end: float, dt: float) -> int:
+    return math.ceil(number("t_end", t_end, above=0) / number("dt", dt, above=0) * (1 - 1e-12))
+
+
+def _runs(replicas: int | None) -> int:
+    return 1 if replicas is None else whole_number("replicas", replicas)
+
+
+def _checked_start(start: ArrayLike, agents: int, n: int) -> Floats:
+    states = finite_array("start", start)
+    if states.shape not in ((), (n,), (agents, n)):
+        raise ValueError(f"start must have shape ({agents}, {n}) or ({n},); got {states.shape}.")
+    return states
+
+
+def _closed_loop(problem: SocialLQ, behaviour: Behaviour, dt: float) -> _Loop:
+    from scipy.linalg import block_diag
+
+    n, m = problem.B.shape
+    persistence = behaviour.persistence(dt)
+    fresh = behaviour.exploration * math.sqrt(1 - persistence**2) * np.eye(m)
+    parts = []
+    feedback = gains(behaviour.K, behaviour.K_mean, n=n, m=m)
+    for name, A, K in zip(("deviations", "mean"), (problem.A, problem.A + problem.G), feedback, strict=True):
+        F, H, covariance = discretise(A, problem.B, problem.D, dt)
+        growth = np.abs(np.linalg.eigvals(F - H @ K)).max()
+        # A pole on the axis, as of an integrator, is allowed: its growth is only polynomial.
+        if growth > 1 + 1e-7 and (name == "mean" or problem.n_agents > 1):
+            raise NumericalError(
+                f"The behaviour is unstable: with the gain {K.tolist()} held over dt = {dt:g}, the {name} "
+                f"would grow at the rate {math.log(growth) / dt:.3g}. Give Behaviour a stabilising K, or "
+                "reduce dt."
+            )
+        transition = np.block([[F - H @ K, H], [np.zeros((m, n)), persistence * np.eye(m)]])
+        parts.append((transition, block_diag(square_root(covariance), fresh), np.hstack([-K, np.eye(m)])))
+    return _Loop(*map(np.stack, zip(*parts, strict=True)))
+
+
+@in_float64
+def _run(loop: _Loop, state: Floats, draws: Floats) -> list[Floats]:
+    return [np.asarray(array) for array in _compiled_run(loop, state, draws)]
+
+
+@jax.jit
+def _compiled_run(loop: _Loop, state: Array, draws: Array) -> tuple[Array, Array]:
+    """The path of s = (x, e) and the inputs, over (step, component, agent, replica)."""
+
+    def step(state: Array, noise: Array) -> tuple[Array, Array]:
+        return _apply(loop.transition, state) + noise, state
+
+    last, path = jax.lax.scan(step, state, jax.vmap(_apply, (None, 0))(loop.noise, draws))
+    path = jnp.concatenate([path, last[None]])
+    return path, jax.vmap(_apply, (None, 0))(loop.output, path[:-1])
+
+
+def _apply(pair: Floats, vectors: Array) -> Any:
+    """One matrix on each agent's deviation, plus the other on the mean, for (component, agent, replica)."""
+    mean = vectors.mean(axis=1, keepdims=True)
+    # Written as a sum, these small products fuse into one loop; a matrix product would not.
+    own, coupling = pair[0].T[..., None, None], (pair[1] - pair[0]).T[..., None, None]
+    return sum(own[j] * vectors[j] + coupling[j] * mean[j] for j in range(len(vectors)))

@@ -1,0 +1,115 @@
+"""The running sums that are a learner's whole memory, and the regression on them."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from meanfield.arguments import Floats
+from meanfield.errors import NumericalError
+
+DERIVATIVES = ("logarithm", "trapezoid", "left")
+MOST_BATCHES = 32
+MOST_TERMS = 300
+
+
+class Fit(NamedTuple):
+    """Least squares on features f: E[df]/dt = generator' f, and the observed cost is cost' f.
+
+    The Gram matrix Σ f f' says how well each combination of coefficients is known.
+    """
+
+    generator: Floats
+    cost: Floats
+    gram: Floats
+
+
+class Sums:
+    """Σ f [f', (f⁺ - f)', r] over the samples, kept in at most 32 consecutive batches for the jackknife.
+
+    Here f⁺ is the feature vector one step later with the same input, and r is an observed cost. When the
+    batches are full, neighbours merge and the batch length doubles.
+    """
+
+    def __init__(self) -> None:
+        self.batches: list[Floats] = []
+        self.steps = 0
+        self._length = 1
+
+    @property
+    def room(self) -> int:
+        """The most steps that the next `add` may hold."""
+        return self._length - self.steps % self._length
+
+    def add(self, products: Floats, steps: int) -> None:
+        if self.room == self._length:
+            self.batches.append(products)
+        else:
+            self.batches[-1] = self.batches[-1] + products
+        self.steps += steps
+        if self.steps == MOST_BATCHES * self._length:
+            self.batches = list(np.add(self.batches[::2], self.batches[1::2]))
+            self._length *= 2
+
+    def total(self) -> Floats:
+        return np.sum(self.batches, axis=0)
+
+    def leaving_one_out(self) -> tuple[Floats, Floats]:
+        """The totals without each batch in turn, and the share of the samples that each total holds."""
+        lengths = np.minimum(self._length, self.steps - self._length * np.arange(len(self.batches)))
+        return np.tensordot(1 - np.eye(len(lengths)), self.batches, 1), 1 - lengths / self.steps
+
+    def exploding(self) -> bool:
+        """Whether the first feature, a state, overflows or is far larger late than early."""
+        sizes = np.array([batch[..., 0, 0] for batch in self.batches])
+        early, late = (half.sum(axis=0) for half in np.array_split(sizes, 2))
+        return not np.isfinite(self.batches).all() or bool((late / 1e4 > early).any())
+
+
+def fit(total: Floats, dt: float, derivative: str) -> Fit:
+    """Solve the normal equations, in units that give the Gram matrix a unit diagonal.
+
+    One step multiplies the features' expectations by T = exp(generator dt). With Z = (T + I)⁻¹(T - I),
+    log T = 2 (Z + Z³/3 + ...). The "trapezoid" rule stops at the first term and is biased by O(dt²);
+    the "left" sums of the paper take T - I and are biased by O(dt).
+    """
+    p = total.shape[-2]
+    sizes = np.sqrt(np.linalg.diagonal(total[..., :p]))
+    if not (np.isfinite(total).all() and sizes.all()):
+        raise _unexcited()
+    rows, columns = sizes[..., :, None], sizes[..., None, :]
+    gram, change = total[..., :p] / rows / columns, total[..., p : 2 * p] / rows / columns
+    try:
+        np.linalg.cholesky(gram - 1e-11 * np.eye(p))
+    except np.linalg.LinAlgError:
+        raise _unexcited() from None
+    if derivative == "left":
+        increment = np.linalg.solve(gram, change)
+    else:
+        Z = np.linalg.solve(2 * gram + change, change)
+        increment = 2 * (Z if derivative == "trapezoid" else _artanh(Z))
+    cost = np.linalg.solve(gram, total[..., 2 * p :] / rows) / rows
+    return Fit(increment * columns / rows / dt, cost, total[..., :p])
+
+
+def _artanh(Z: Floats) -> Floats:
+    """By its series: SciPy's `logm` takes a millisecond a matrix, and the jackknife needs thousands."""
+    total, power, square = Z, Z, Z @ Z
+    for order in range(3, 2 * MOST_TERMS, 2):
+        power = power @ square
+        total = total + power / order
+        size = np.abs(power).max()
+        if size < 1e-13:
+            return total
+        if size > 1e30:
+            break
+    raise NumericalError(
+        "The samples are too few or too far apart to show the plant's fastest mode. "
+        "Sample at a shorter step, or for longer."
+    )
+
+
+def _unexcited() -> NumericalError:
+    return NumericalError(
+        "Too little excitation: the regression is singular. Record more samples, and add to each agent's "
+        "input its own exploration noise (feedback alone, or one noise shared by all, is not enough)."
+    )
