@@ -17,6 +17,7 @@ SIZE_RATE = 0.7
 SHAPE_RATE = 0.12
 LENGTH_RATE = 0.01
 FULL_SELECTION = 1.5
+SLOW_SHRINKAGE = 1.5
 NOISY_PACES = 0.3, 0.03
 TEMPERATURE_DECAY = 0.95
 EVALUATIONS_TO_SETTLE = 400
@@ -54,6 +55,7 @@ class Adaptive(eqx.Module):
     optimizer: Optimizer
     iterations: float
     pace: float = 1.0
+    stride: float = 1.0
     noisy: bool = eqx.field(static=True, default=False)
 
     def init(self, key: Array, start: Array, spread: Any = 1.0) -> Frame:
@@ -68,12 +70,14 @@ class Adaptive(eqx.Module):
 
     def tell(self, state: Frame, values: Array) -> Frame:
         before, values = state.agents, jnp.asarray(values, float).ravel()
-        beta, temperature = self._beta(state, values)
+        pace = self._pace(state, len(values))
+        beta, temperature = self._beta(state, values, pace)
         after = self.optimizer.replace(beta=beta).tell(before, values)
         offsets = self.optimizer.ask(before) - before.consensus
         weights = jnp.asarray(Measure(offsets.T, known_values=values).gibbs(beta).weights)
         axes, growth = _adapted(state.axes, offsets, weights - 1 / len(values))
-        consensus = state.consensus + _along(state.axes, after.consensus - before.consensus)
+        stride = jnp.maximum(pace**2, self.stride) * (after.consensus - before.consensus)
+        consensus = state.consensus + _along(state.axes, stride)
         return Frame(after, consensus, axes, state.log_size + growth, temperature)
 
     @property
@@ -86,8 +90,8 @@ class Adaptive(eqx.Module):
         if number("pace", self.pace, above=0) > 1:
             raise ValueError(f"pace must be at most 1; got {self.pace!r}.")
 
-    def _beta(self, state: Frame, values: Array) -> tuple[Array, Array]:
-        k, selection = state.agents.iteration, (FULL_SELECTION * self._pace(state, len(values))) ** 2
+    def _beta(self, state: Frame, values: Array, pace: Array) -> tuple[Array, Array]:
+        k, selection = state.agents.iteration, (FULL_SELECTION * pace) ** 2
         beta = EffectiveSize(selection / (1 + selection)).beta(k, values)
         if not self.noisy:
             return beta, state.temperature
@@ -100,7 +104,9 @@ class Adaptive(eqx.Module):
             return self.pace * Geometric(*NOISY_PACES, self.iterations)(state.agents.iteration)
         left = n * jnp.maximum(self.iterations - state.agents.iteration, 1)
         slowest = (EVALUATIONS_TO_SETTLE * len(state.consensus) / left) ** 2
-        return jnp.minimum(1, jnp.maximum(self.pace * jnp.exp(jnp.maximum(-state.log_size, 0) / 2), slowest))
+        return jnp.minimum(
+            1, jnp.maximum(self.pace * jnp.exp(jnp.maximum(-state.log_size - SLOW_SHRINKAGE, 0)), slowest)
+        )
 
 
 def _along(axes: Array, offsets: Array) -> Array:

@@ -24,8 +24,10 @@ def default(
         return CBO(agents=agents, sigma=2.5, beta=EffectiveSize(0.97), dt=0.2, centred=False)
     # The frame sets beta, and makes any constant sigma as good as another.
     shared: dict[str, Any] = {"agents": agents, "sigma": 0.6, "beta": 0.0}
-    optimizer = AdamCBO(**shared) if method == "adam-cbo" else MCBO(m=0.4, gamma2=0.05, **shared)
-    return Adaptive(optimizer, iterations, noisy=noisy)
+    if method == "adam-cbo":
+        return Adaptive(AdamCBO(**shared), iterations, noisy=noisy)
+    # Little friction carries a fast run along curved valleys, and multiplies its steps by up to m / gamma2.
+    return Adaptive(MCBO(m=0.4, gamma2=0.01, **shared), iterations, stride=0.045, noisy=noisy)
 
 
 def annealed(

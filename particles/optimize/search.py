@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from scipy.optimize import OptimizeResult
 
 EVALUATIONS_PER_COORDINATE = 10_000
-SLOWDOWN = 3
+SLOWDOWN = 5
 COPIES_OF_STATE = 12
 
 SUCCESSES = {
