@@ -1,0 +1,108 @@
+"""Averages over an arbitrary law, as symbols that remember their integrands."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import sympy as sp
+from jax import Array
+
+from meanfield.measure import Measure
+from meanfield.state import State, flatten, position
+from meanfield.symbolic.translation import Untranslatable
+
+DEEPEST_NESTING = 3
+OBJECTIVE = sp.Function("J", real=True)
+
+
+# The translation recognises these two by name and never runs them.
+@jax.jit
+def average_over(variable: Array, integrand: Array) -> Array:
+    return integrand
+
+
+@jax.jit
+def any_objective(x: Array) -> Array:
+    return x[0]
+
+
+@dataclasses.dataclass(kw_only=True)
+class AnyLaw(Measure):
+    """Stands for every law while a function is traced. `unused` holds free integration variables."""
+
+    unused: list[State]
+    of_position: bool = False
+    beta: Any = None
+
+    def mean(self, f: Callable[[State], Any] | None = None) -> Any:
+        if not self.unused:
+            raise Untranslatable(f"Averages are nested more than {DEEPEST_NESTING} deep.")
+        z = self.unused.pop()
+        point = position(z) if self.of_position else z
+        values = point if f is None else f(point)
+        self.unused.append(z)
+        weight = 1.0 if self.beta is None else jnp.exp(-self.beta * any_objective(position(z)))
+        mass = 1.0 if self.beta is None else average_over(flatten(z), weight)
+        return jax.tree.map(lambda value: average_over(flatten(z), weight * value) / mass, values)
+
+    def pairwise(self, kernel: Callable[[State], Any]) -> Any:
+        return self.mean(kernel)
+
+    def positions(self) -> "AnyLaw":
+        return dataclasses.replace(self, of_position=True)
+
+    def gibbs(self, beta: Array | float) -> "AnyLaw":
+        return dataclasses.replace(
+            self, of_position=True, beta=beta if self.beta is None else beta + self.beta
+        )
+
+
+class Averages:
+    """Turns <expression> into a combination of symbols <g>, one for each function g of the state alone."""
+
+    def __init__(self, state: Sequence[sp.Symbol]) -> None:
+        self.state = list(state)
+        self.variables = [[sp.Dummy(x.name, real=True) for x in state] for _ in range(DEEPEST_NESTING)]
+        self.integrands: dict[sp.Symbol, sp.Expr] = {}
+        self.rules: dict[str, Callable[..., Any]] = {
+            "average_over": lambda z, values: np.frompyfunc(lambda value: self.over(list(z), value), 1, 1)(
+                values
+            ),
+            "any_objective": lambda x: OBJECTIVE(*x),
+        }
+
+    def over(self, variables: Sequence[sp.Symbol], expression: sp.Expr) -> sp.Expr:
+        total = sp.Integer(0)
+        expanded = sp.expand(sp.expand_trig(expression), power_exp=False)
+        for term in sp.Add.make_args(expanded):
+            constant, integrand = term.as_independent(*variables, as_Add=False)
+            if integrand.free_symbols & ({*self.state, *np.ravel(self.variables)} - {*variables}):
+                raise Untranslatable(f"The average of {integrand} couples two states and does not separate.")
+            total += constant * self._symbol(
+                integrand.xreplace(dict(zip(variables, self.state, strict=True)))
+            )
+        return total
+
+    def _symbol(self, integrand: sp.Expr) -> sp.Expr:
+        if integrand == 1:
+            return integrand
+        symbol = sp.Symbol(rf"\langle {sp.latex(integrand)} \rangle", real=True)
+        self.integrands[symbol] = integrand
+        return symbol
+
+    def within(self, expression: sp.Expr) -> list[sp.Symbol]:
+        return sorted(expression.free_symbols & self.integrands.keys(), key=str)
+
+    def on_points(self, expression: sp.Expr, points: Sequence[Sequence[Any]]) -> sp.Expr:
+        """`expression` for the law that gives equal weight to each of `points`."""
+
+        def value(symbol: sp.Symbol) -> sp.Expr:
+            integrand = self.on_points(self.integrands[symbol], points)
+            return sum(integrand.subs(list(zip(self.state, point, strict=True))) for point in points) / len(
+                points
+            )
+
+        return expression.xreplace({symbol: value(symbol) for symbol in self.within(expression)})

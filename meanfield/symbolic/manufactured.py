@@ -1,0 +1,46 @@
+"""Manufactured solutions: models built so that a chosen density solves their Fokker-Planck equation."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax.numpy as jnp
+import sympy as sp
+from jax import Array
+
+from meanfield.model import MatrixNoise, Model
+
+
+class Manufactured(Model):
+    velocity: Callable[..., Any]
+    amplitude: Callable[..., Any]
+    periods: Any = None
+
+    def drift(self, t: Array, z: Array, field: None) -> Array:
+        return jnp.asarray(self.velocity(t, *z))
+
+    def noise(self, t: Array, z: Array, field: None) -> Any:
+        amplitude = jnp.asarray(self.amplitude(t, *z), float)
+        return amplitude if amplitude.ndim == 1 else MatrixNoise(amplitude)
+
+
+def manufactured(
+    t: sp.Symbol,
+    state: Sequence[sp.Symbol],
+    *,
+    base: sp.Expr,
+    displacement: Sequence[sp.Expr],
+    noise: sp.Matrix,
+) -> tuple[Model, sp.Expr]:
+    """A model with this noise matrix, and its exact solution rho = base + div(displacement).
+
+    The drift is chosen to make the flux -d(displacement)/dt, so no source term is needed, and walls on which
+    the normal displacement vanishes are no-flux walls. `base` must not depend on time, and rho must be positive.
+    """
+    density = base + sum(sp.diff(part, x) for part, x in zip(displacement, state, strict=True))
+    spread = noise * noise.T * density / 2
+    drift = [
+        (sum(spread[row, column].diff(x) for column, x in enumerate(state)) - sp.diff(part, t)) / density
+        for row, part in enumerate(displacement)
+    ]
+    amplitude = list(noise.diagonal()) if noise.is_diagonal() else noise.tolist()
+    return Manufactured(*(sp.lambdify([t, *state], f, "jax", cse=True) for f in (drift, amplitude))), density

@@ -1,0 +1,157 @@
+"""Running a JAX function on arrays of SymPy expressions, by interpreting its jaxpr."""
+
+import functools
+import operator
+from collections.abc import Callable, Mapping
+from fractions import Fraction
+from typing import Any
+
+import jax
+import numpy as np
+import sympy as sp
+
+Rule = Callable[..., Any]
+
+
+class Untranslatable(ValueError):
+    """The code uses something that has no symbolic form here."""
+
+
+def _select(choice: Any, if_false: Any, if_true: Any) -> Any:
+    return sp.Piecewise((if_true, choice), (if_false, True))
+
+
+ELEMENTWISE: dict[str, Rule] = {
+    **{name: getattr(operator, name) for name in ("add", "sub", "mul", "neg", "pow", "lt", "le", "gt", "ge")},
+    **{name: getattr(sp, name) for name in ("exp", "log", "sqrt", "sin", "cos", "tan", "atan", "atan2")},
+    **{name: getattr(sp, name) for name in ("sinh", "cosh", "tanh", "erf", "erfc", "sign", "floor")},
+    **{name: getattr(sp, name.title()) for name in ("abs", "max", "min", "eq", "ne", "and", "or", "not")},
+    "add_any": operator.add,
+    "div": operator.truediv,
+    "square": lambda x: x**2,
+    "rsqrt": lambda x: 1 / sp.sqrt(x),
+    "expm1": lambda x: sp.exp(x) - 1,
+    "log1p": lambda x: sp.log(1 + x),
+    "logistic": lambda x: 1 / (1 + sp.exp(-x)),
+    "clamp": lambda low, x, high: sp.Min(sp.Max(x, low), high),
+    "select_n": _select,
+}
+REDUCTIONS: dict[str, Rule] = {
+    "reduce_sum": operator.add,
+    "reduce_prod": operator.mul,
+    "reduce_max": sp.Max,
+    "reduce_min": sp.Min,
+}
+# These only move entries about, so running them on integer labels tells where each entry goes.
+LAYOUT = {
+    "broadcast_in_dim": 1, "reshape": 1, "squeeze": 1, "transpose": 1, "slice": 1, "rev": 1, "split": 1,
+    "unstack": 1, "copy": 1, "tile": 1, "dynamic_slice": 1, "gather": 1, "pad": 2, "dynamic_update_slice": 2,
+    "concatenate": None, "stack": None,
+}  # fmt: skip
+"""By primitive, how many leading operands are data; the rest are indices."""
+
+
+def exact(value: Any) -> Any:
+    """A number as SymPy's, recognising the simple fractions, roots and multiples of pi that floats hide."""
+    if isinstance(value, bool | np.bool_):
+        return sp.true if value else sp.false
+    if not np.isfinite(value):
+        return sp.Float(value)
+    forms: list[tuple[float, Rule]] = [
+        (value, lambda q: q),
+        (value / np.pi, lambda q: q * sp.pi),
+        (value**2 if abs(value) < 1e9 else value, lambda q: int(np.sign(value)) * sp.sqrt(q)),
+    ]
+    for target, rebuild in forms:
+        candidate = rebuild(sp.Rational(Fraction(float(target)).limit_denominator(1000)))
+        if abs(float(candidate) - value) <= 4e-16 * abs(value):
+            return candidate
+    return sp.Rational(*Fraction(repr(float(value))).as_integer_ratio())
+
+
+def _map(rule: Rule, *arrays: Any) -> Any:
+    return np.array(np.frompyfunc(rule, len(arrays), 1)(*arrays), dtype=object)
+
+
+def _symbolic(array: Any) -> Any:
+    return array if array.dtype == object else _map(exact, array)
+
+
+def translate(function: Callable[..., Any], *args: Any, calls: Mapping[str, Rule] | None = None) -> Any:
+    """`function(*args)`, where the leaves of `args` are object arrays of SymPy expressions.
+
+    A jitted function whose name is in `calls` is not opened: its rule gets the operands instead.
+    """
+    leaves = jax.tree.leaves(args)
+    examples = jax.tree.map(lambda leaf: jax.ShapeDtypeStruct(leaf.shape, np.float64), args)
+    with jax.enable_x64(True):
+        closed, shapes = jax.make_jaxpr(function, return_shape=True)(*examples)
+        outputs = _interpret(closed, leaves, calls or {})
+    return jax.tree.unflatten(jax.tree.structure(shapes), [_symbolic(output) for output in outputs])
+
+
+def _interpret(closed: Any, inputs: list[Any], calls: Mapping[str, Rule]) -> list[Any]:
+    jaxpr = closed.jaxpr
+    values = dict(
+        zip([*jaxpr.constvars, *jaxpr.invars], [*map(np.asarray, closed.consts), *inputs], strict=True)
+    )
+
+    def read(variable: Any) -> Any:
+        return np.asarray(variable.val, variable.aval.dtype) if hasattr(variable, "val") else values[variable]
+
+    for equation in jaxpr.eqns:
+        outputs = _apply(equation, [read(variable) for variable in equation.invars], calls)
+        values.update(zip(equation.outvars, outputs, strict=True))
+    return [read(variable) for variable in jaxpr.outvars]
+
+
+def _apply(equation: Any, operands: list[Any], calls: Mapping[str, Rule]) -> list[Any]:
+    name, params = equation.primitive.name, equation.params
+    if params.get("name") in calls:
+        return [np.array(calls[params["name"]](*map(_symbolic, operands)), dtype=object)]
+    if name in ("jit", "custom_jvp_call", "custom_vjp_call", "closed_call"):
+        return _interpret(params.get("jaxpr") or params["call_jaxpr"], operands, calls)
+    is_float = any(np.issubdtype(variable.aval.dtype, np.floating) for variable in equation.outvars)
+    # Index arithmetic runs in JAX, but constants such as sqrt(2) stay exact.
+    if all(operand.dtype != object for operand in operands) and not (is_float and name in ELEMENTWISE):
+        return _bind(equation, operands)
+    if name in LAYOUT:
+        return _rearranged(equation, operands)
+    return [np.array(_compute(name, params, is_float, [*map(_symbolic, operands)]), dtype=object)]
+
+
+def _compute(name: str, params: Mapping[str, Any], is_float: bool, operands: list[Any]) -> Any:
+    if name in ELEMENTWISE:
+        return _map(ELEMENTWISE[name], *operands)
+    if name in REDUCTIONS:
+        reduce = np.frompyfunc(REDUCTIONS[name], 2, 1).reduce
+        return functools.reduce(reduce, sorted(params["axes"], reverse=True), operands[0])
+    if name == "integer_pow":
+        return operands[0] ** params["y"]
+    if name == "convert_element_type" and is_float:
+        return _map(lambda x: x if isinstance(x, sp.Expr) else sp.Piecewise((1, x), (0, True)), operands[0])
+    if name == "dot_general" and not params["dimension_numbers"][1][0]:
+        return np.tensordot(operands[0], operands[1], params["dimension_numbers"][0])
+    raise Untranslatable(
+        f"The JAX operation {name!r} has no symbolic form. Write that step with simpler ones."
+    )
+
+
+def _bind(equation: Any, operands: list[Any]) -> list[Any]:
+    result = equation.primitive.bind(*operands, **equation.params)
+    return [np.asarray(array) for array in (result if equation.primitive.multiple_results else [result])]
+
+
+def _rearranged(equation: Any, operands: list[Any]) -> list[Any]:
+    data = [_symbolic(operand) for operand in operands[: LAYOUT[equation.primitive.name]]]
+    indices = operands[len(data) :]
+    if any(index.dtype == object for index in indices):
+        raise Untranslatable("An index that depends on the state or a parameter has no symbolic form.")
+    starts = np.cumsum([0, *(array.size for array in data)])
+    labels = [
+        start + np.arange(array.size).reshape(array.shape) for start, array in zip(starts, data, strict=False)
+    ]
+    entries = np.concatenate([array.ravel() for array in data])
+    return [
+        np.array(entries[moved.astype(int)], dtype=object) for moved in _bind(equation, [*labels, *indices])
+    ]
