@@ -101,10 +101,10 @@ class Gaussian(Law):
         return np.ones(1), self.mean[None], self.cov[None]
 
     def cell_masses(self, edges: Sequence[Floats]) -> Floats:
-        coupled = np.flatnonzero(np.count_nonzero(self.cov, axis=0) > 1)
-        free = np.setdiff1d(np.arange(self.dim), coupled)
+        coupled = np.flatnonzero(np.count_nonzero(self.cov, axis=0) > 1).tolist()
+        free = [axis for axis in range(self.dim) if axis not in coupled]
         factors = [self._marginal_masses(edges[axis], axis) for axis in free]
-        if coupled.size:
+        if coupled:
             factors.append(self._joint_masses([edges[axis] for axis in coupled], coupled))
         return _product(factors).transpose(np.argsort([*free, *coupled]))
 
@@ -220,7 +220,7 @@ class Mixture(Law):
         labels = rng.choice(len(self.laws), (replicas, n), p=self.weights)
         draws = np.empty((replicas, n, self.dim))
         for label, law in enumerate(self.laws):
-            draws[labels == label] = law.sample(rng, np.count_nonzero(labels == label), 1)[:, 0]
+            draws[labels == label] = law.sample(rng, int(np.sum(labels == label)), 1)[:, 0]
         return draws
 
     def cell_masses(self, edges: Sequence[Floats]) -> Floats:

@@ -1,6 +1,7 @@
 """Quantities recorded along a run, written once for clouds and densities.
 
-A monitor is any JAX function `(model, t, mu) -> number or array`.
+A monitor is any JAX function `(model, t, mu) -> number or array`. Engines take a mapping from names to
+monitors, in which None leaves out one of the model's own.
 """
 
 from collections.abc import Callable, Mapping
@@ -9,20 +10,41 @@ from typing import Any
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
+from meanfield.compilation import compiled
+from meanfield.laws import Samples
 from meanfield.measure import Measure
-from meanfield.model import Model, coefficients, diffusion_matrix, with_traced_numbers
+from meanfield.model import (
+    Model,
+    coefficients,
+    diffusion_matrix,
+    measure_of,
+    prepared,
+    tracing_advice,
+    with_traced_numbers,
+)
+from meanfield.precision import in_float64
 from meanfield.state import State, flatten, layout_of, unflatten
 
 Monitor = Callable[[Any, Array, Measure], Any]
+Monitors = Mapping[str, Monitor | None] | None
 
 RESERVED_NAMES = ("means", "variances", "state", "density", "time", "replica", "particle", "component")
 
 
+def means(model: Model, t: Array, mu: Measure) -> Array:
+    return flatten(mu.mean())
+
+
+def variances(model: Model, t: Array, mu: Measure) -> Array:
+    return flatten(mu.variance())
+
+
 def variance(model: Model, t: Array, mu: Measure) -> Array:
     """The total variance, <|z - <z>|²>."""
-    return flatten(mu.variance()).sum()
+    return variances(model, t, mu).sum()
 
 
 def consensus(model: Any, t: Array, mu: Measure) -> Array:
@@ -113,12 +135,15 @@ class Recorder(eqx.Module):
 
     monitors: dict[str, Monitor]
 
-    def __init__(self, model: Model, extra: Mapping[str, Monitor] | None) -> None:
-        if extra is not None and not (isinstance(extra, Mapping) and all(map(callable, extra.values()))):
+    def __init__(self, model: Model, extra: Monitors) -> None:
+        if extra is not None and not (
+            isinstance(extra, Mapping) and all(item is None or callable(item) for item in extra.values())
+        ):
             raise TypeError(f"monitors must map names to functions (model, t, mu); got {extra!r}.")
         if taken := [name for name in extra or () if name in RESERVED_NAMES]:
             raise ValueError(f"monitors may not use the names {taken}: the result already does.")
-        self.monitors = with_traced_numbers({**model.monitors(), **(extra or {})})
+        merged = {**model.monitors(), **(extra or {})}
+        self.monitors = with_traced_numbers({name: item for name, item in merged.items() if item is not None})
 
     @property
     def residuals(self) -> dict[str, Residual]:
@@ -135,7 +160,27 @@ class Recorder(eqx.Module):
     def observe(self, model: Model, t: Array, mu: Measure, integrals: dict[str, Array]) -> dict[str, Array]:
         values = {name: _as_array(monitor(model, t, mu)) for name, monitor in self.monitors.items()}
         values |= {name: values[name] - integral for name, integral in integrals.items()}
-        return {"means": flatten(mu.mean()), "variances": flatten(mu.variance()), **values}
+        return {"means": means(model, t, mu), "variances": variances(model, t, mu), **values}
+
+
+@in_float64
+def evaluate(monitor: Monitor, model: Model, law: Samples, t: float = 0.0) -> Any:
+    """A monitor's value on weighted points, as NumPy.
+
+    >>> evaluate(variance, Model(), Samples([-1, 1]))
+    array(1.)
+    """
+    if not isinstance(law, Samples):
+        raise TypeError(f"law must be Samples; got {law!r}. For a Gaussian, use exact_flow with t_end=0.")
+    owner = (with_traced_numbers(monitor), prepared(model, law.dim))
+    arguments = (np.asarray(t, float), law.points.T, law.weights)
+    with tracing_advice():
+        return jax.tree.map(np.asarray, compiled(_on_points, owner)(*arguments))
+
+
+def _on_points(owner: tuple[Monitor, Model], t: Array, flat: Array, weights: Array) -> Any:
+    monitor, model = owner
+    return monitor(model, t, measure_of(model, unflatten(model.state, flat), weights))
 
 
 def _as_array(value: Any) -> Array:

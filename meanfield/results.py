@@ -50,7 +50,7 @@ def dataset(
     *,
     leading: tuple[str, ...] = ("time",),
     final: dict[str, Any] | None = None,
-    coords: dict[str, Floats] | None = None,
+    coords: dict[str, Any] | None = None,
 ) -> "xarray.Dataset":
     """Label an engine's observations, whose first axes are `leading`."""
     import xarray

@@ -11,16 +11,16 @@ import numpy as np
 from meanfield import results
 from meanfield.arguments import Floats, number, one_of, require_memory, whole_number
 from meanfield.compilation import compiled
-from meanfield.errors import NumericalError, explaining
+from meanfield.errors import explaining
 from meanfield.laws import Law, checked_law
 from meanfield.marching import SAVES_PER_CHUNK, System, advance, joined, march, saved_times
 from meanfield.model import Model, measure_of, periods_of, prepared, tracing_advice
-from meanfield.monitors import Monitor, Recorder
+from meanfield.monitors import Monitors, Recorder
 from meanfield.precision import in_float64
 from meanfield.state import State, position, unflatten
 from particles.increments import SAMPLERS
 from particles.schemes import SCHEMES
-from particles.stability import require_stable
+from particles.stability import UnstableStep, require_stable
 from particles.swarm import Swarm
 
 if TYPE_CHECKING:
@@ -53,8 +53,9 @@ def simulate(
     scheme: str = "euler",
     increments: str = "gaussian",
     times: Any = None,
-    monitors: Mapping[str, Monitor] | None = None,
-    draws_per_step: int = 1,
+    monitors: Monitors = None,
+    batch: int | None = None,
+    draws_per_step: int | None = None,
     progress: bool = True,
 ) -> "xarray.Dataset":
     """Simulate independent replicas of `n` interacting particles that start from `law`.
@@ -66,6 +67,7 @@ def simulate(
             ones that sum to zero over the particles.
         times: when to record, snapped to steps; by default 21 even times.
         monitors: functions `(model, t, mu)` by name, recorded beside the model's own.
+        batch: each particle feels only a batch of this size, in a fresh random partition at each step.
         draws_per_step: with k, the run follows the Brownian path of the run with step `dt / k`.
 
     Returns:
@@ -77,7 +79,7 @@ def simulate(
     (1, 100, 2)
     """
     plan = planned(
-        model, law, n, t_end, dt, seed, replicas, scheme, increments, times, monitors, draws_per_step
+        model, law, n, t_end, dt, seed, replicas, scheme, increments, times, monitors, draws_per_step, batch
     )
     with tracing_advice():
         final, observed = run(plan, plan.swarm, plan.swarm.start(plan.points), progress)
@@ -95,44 +97,42 @@ def planned(
     scheme: str,
     increments: str,
     times: Any,
-    monitors: Mapping[str, Monitor] | None,
-    draws_per_step: int = 1,
+    monitors: Monitors,
+    draws_per_step: int | None,
+    batch: int | None = None,
 ) -> Plan:
     traced = prepared(model, checked_law(law).dim)
     n, replicas = whole_number("n", n), whole_number("replicas", replicas)
-    seed, draws_per_step = (
-        whole_number("seed", seed, at_least=0),
-        whole_number("draws_per_step", draws_per_step),
-    )
-    t_end, dt = number("t_end", t_end, at_least=0), number("dt", dt, above=0)
+    seed = whole_number("seed", seed, at_least=0)
+    draws = None if draws_per_step is None else np.asarray(whole_number("draws_per_step", draws_per_step))
+    if batch is not None and (batch := whole_number("batch", batch)) > n:
+        raise ValueError(f"batch must be at most n = {n}; got {batch}.")
     stepper = SCHEMES[one_of("scheme", scheme, SCHEMES)]
     sampler = SAMPLERS[one_of("increments", increments, SAMPLERS)][stepper.order]
     size = 8 * COPIES_OF_STATE * replicas * n * law.dim
     require_memory(f"n = {n:,} with replicas = {replicas:,}", size, "Use fewer particles or replicas.")
-    if t_end / dt * draws_per_step > MOST_STEPS:
-        raise ValueError(
-            f"t_end / dt is {t_end / dt:.3g} steps and the limit is {MOST_STEPS:.3g}. Increase dt."
-        )
-
-    steps = math.ceil(t_end / dt * (1 - 1e-12))
-    dt = t_end / steps if steps else dt
-    stops = np.unique(np.rint(saved_times(times, t_end) / dt))
-    actual_times = np.append(stops[:-1] * t_end / max(steps, 1), t_end)
+    dt, stops, times = _steps(t_end, dt, times, MOST_STEPS // (draws_per_step or 1))
 
     rng = np.random.default_rng(seed)
     key_data = rng.integers(2**32, size=(replicas, 2), dtype=np.uint32)
     flat = law.sample(rng, replicas, n).transpose(2, 0, 1)
     points = jax.tree.map(lambda part: part.swapaxes(0, 1), unflatten(model.state, flat))
     recorder, periods = Recorder(model, monitors), periods_of(model, law.dim)
-    swarm = Swarm(traced, recorder, np.asarray(dt), key_data, stepper, sampler, periods, draws_per_step)
+    swarm = Swarm(traced, recorder, np.asarray(dt), key_data, stepper, sampler, periods, draws, batch)
     settings = {"engine": "particles", "n": n, "dt": dt, "seed": seed, "scheme": scheme}
-    return Plan(
-        swarm,
-        points,
-        stops,
-        actual_times,
-        settings | {"increments": increments, "draws_per_step": draws_per_step},
-    )
+    settings |= {"increments": increments, "draws_per_step": draws_per_step or 1, "batch": batch or n}
+    return Plan(swarm, points, stops, times, settings)
+
+
+def _steps(t_end: float, dt: float, times: Any, most_steps: int) -> tuple[float, Floats, Floats]:
+    """The step that ends at `t_end`, the numbers of the steps to save, and their times."""
+    t_end, dt = number("t_end", t_end, at_least=0), number("dt", dt, above=0)
+    if t_end / dt > most_steps:
+        raise ValueError(f"t_end / dt is {t_end / dt:.3g} steps; the limit is {most_steps:.3g}. Increase dt.")
+    steps = math.ceil(t_end / dt * (1 - 1e-12))
+    dt = t_end / steps if steps else dt
+    stops = np.unique(np.rint(saved_times(times, t_end) / dt))
+    return dt, stops, np.append(stops[:-1] * t_end / max(steps, 1), t_end)
 
 
 def run(plan: Plan, system: System, state: Any, progress: bool) -> tuple[Any, dict[str, Floats]]:
@@ -184,7 +184,7 @@ def _explain_failure(swarm: Swarm, system: System, state: Any) -> NoReturn:
     largest = max(float(np.abs(part).max()) for part in jax.tree.leaves(state.points))
     if largest < 1e30:
         _explain_fields(swarm, state)
-    raise NumericalError(
+    raise UnstableStep(
         f"The state overflowed or became NaN at t = {float(after.clock * swarm.dt):.6g}, from values up to "
         f"{largest:.3g}. Reduce dt = {float(swarm.dt):g}, and check that drift and noise are defined there."
     )

@@ -18,6 +18,10 @@ PROBED_COORDINATES = 16
 TOLERATED_GROWTH = 2.0
 
 
+class UnstableStep(NumericalError):
+    """A shorter step would help."""
+
+
 def drift_jacobians(model: Model, t: Array, mu: Measure) -> Array:
     """The drift's Jacobian in a frozen field at a few particles, in the first coordinates of each part."""
 
@@ -60,7 +64,7 @@ def require_stable(jacobians: Floats, steps: Floats, dt: float, order: int, turn
     growth = np.cumsum(lengths * np.median(np.maximum(excess, 0).max(-1), axis=-1))
     if growth[-1] > math.log(TOLERATED_GROWTH):
         first = np.argmax(growth > math.log(TOLERATED_GROWTH))
-        raise NumericalError(
+        raise UnstableStep(
             f"The step dt = {dt:g} is unstable by t = {steps[first] * dt:.6g}: it amplifies a mode that the "
             f"equation does not (the drift has rates up to {np.abs(modes[first]).max() / dt:.3g}). Reduce dt."
         )

@@ -38,7 +38,8 @@ class Swarm(eqx.Module):
     scheme: Scheme = eqx.field(static=True)
     sampler: Sampler = eqx.field(static=True)
     periods: tuple[float | None, ...] = eqx.field(static=True)
-    draws_per_step: int = eqx.field(static=True)
+    draws_per_step: Any
+    batch: int | None = eqx.field(static=True)
 
     def start(self, points: State) -> Clouds:
         if any(self.periods) or self.recorder.residuals:
@@ -54,32 +55,54 @@ class Swarm(eqx.Module):
         return Clouds(np.int64(0), points, jax.vmap(integrals)(points))
 
     def step(self, state: Clouds, stop: Array) -> Clouds:
-        def one_replica(points: State, integrals: dict[str, Array], key_data: Array) -> tuple[State, Any]:
+        return self.step_with_increments(state)[0]
+
+    def step_with_increments(self, state: Clouds) -> tuple[Clouds, State]:
+        def one_replica(points: State, integrals: dict[str, Array], key_data: Array) -> tuple[Any, ...]:
             dw = self.increments(state.clock, key_data, position(points).shape[-1])
-            moved = self.move(state.clock, points, dw, functools.partial(measure_of, self.model))
-            return moved, self._add_rates(integrals, state.clock * self.dt, points, 1)
+            if self.batch is None:
+                moved = self.move(state.clock, points, dw)
+            else:
+                moved = self._move_in_batches(state.clock, points, dw, key_data, self.batch)
+            return moved, self._add_rates(integrals, state.clock * self.dt, points, 1), dw
 
-        return Clouds(state.clock + 1, *jax.vmap(one_replica)(state.points, state.integrals, self.key_data))
+        points, integrals, dw = jax.vmap(one_replica)(state.points, state.integrals, self.key_data)
+        return Clouds(state.clock + 1, points, integrals), dw
 
-    def move(self, clock: Array, points: State, dw: State, law_of: LawOf) -> State:
+    def move(self, clock: Array, points: State, dw: State, law_of: LawOf | None = None) -> State:
+        law_of = law_of or functools.partial(measure_of, self.model)
         return self.wrapped(self.scheme.step(self.model, clock * self.dt, self.dt, points, dw, law_of))
+
+    def _move_in_batches(self, clock: Array, points: State, dw: State, key_data: Array, size: int) -> State:
+        """A fresh random partition, in which each particle feels its own batch. The last may be smaller."""
+        n = position(points).shape[-1]
+        order = jax.random.permutation(threefry.fold_in(threefry.key(~key_data), clock), n)
+
+        def move(members: Array) -> State:
+            return self.move(clock, *jax.tree.map(lambda part: part[:, members], (points, dw)))
+
+        moved = points
+        for batches in (order[: n - n % size].reshape(-1, size), order[None, n - n % size :]):
+            if batches.size:
+                new = jax.vmap(move, out_axes=1)(batches)
+                moved = jax.tree.map(
+                    lambda part, new, batches=batches: part.at[:, batches].set(new), moved, new
+                )
+        return moved
 
     def increments(self, clock: Array, key_data: Array, n: int) -> State:
         """The Brownian increment of one step, summed from draws that finer runs use one at a time."""
-        key = jax.random.wrap_key_data(key_data, impl="threefry2x32")
-        dim, count = len(self.periods), self.draws_per_step
+        dim, count = len(self.periods), 1 if self.draws_per_step is None else self.draws_per_step
 
         def draw(index: Array | int) -> Array:
-            return self.sampler(threefry.fold_in(key, clock * count + index), dim, n)
+            return self.sampler(threefry.fold_in(threefry.key(key_data), clock * count + index), dim, n)
 
-        total = (
-            draw(0)
-            if count == 1
-            else jax.lax.fori_loop(0, count, lambda i, s: s + draw(i), jnp.zeros((dim, n)))
-        )
-        return jax.tree.map(
-            lambda part: jnp.sqrt(self.dt / count) * part.astype(float), unflatten(self.model.state, total)
-        )
+        if self.draws_per_step is None:
+            total = draw(0)
+        else:
+            total = jax.lax.fori_loop(0, count, lambda index, sum_: sum_ + draw(index), jnp.zeros((dim, n)))
+        parts = unflatten(self.model.state, total)
+        return jax.tree.map(lambda part: jnp.sqrt(self.dt / count) * part.astype(float), parts)
 
     def wrapped(self, points: State) -> State:
         """Periodic coordinates brought into [-period / 2, period / 2)."""

@@ -15,6 +15,10 @@ _ROTATIONS = ((13, 15, 26, 6), (17, 29, 16, 24))
 _PARITY = np.uint32(0x1BD11BDA)
 
 
+def key(data: Array) -> Array:
+    return jax.random.wrap_key_data(data, impl="threefry2x32")
+
+
 def _encrypted(key: Array, counter: Array) -> tuple[Array, Array]:
     first, second = jax.random.key_data(key)
     keys = (first, second, first ^ second ^ _PARITY)
@@ -35,7 +39,7 @@ def words(key: Array, shape: tuple[int, ...]) -> tuple[Array, Array]:
     return jax.lax.optimization_barrier(_encrypted(key, counter))
 
 
-def fold_in(key: Array, number: Array) -> Array:
-    """`jax.random.fold_in(key, number)`."""
-    data = jnp.stack(_encrypted(key, jnp.asarray(number).astype(jnp.uint32)))
-    return jax.random.wrap_key_data(jax.lax.optimization_barrier(data), impl="threefry2x32")
+def fold_in(parent: Array, number: Array) -> Array:
+    """`jax.random.fold_in(parent, number)`."""
+    data = jnp.stack(_encrypted(parent, jnp.asarray(number).astype(jnp.uint32)))
+    return key(jax.lax.optimization_barrier(data))

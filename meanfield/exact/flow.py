@@ -1,6 +1,6 @@
 """The flow of a Gaussian mixture: mean' = drift(mean), cov' = A cov + cov A' + noise noise'."""
 
-from collections.abc import Mapping
+import dataclasses
 from typing import TYPE_CHECKING, Any
 
 import equinox as eqx
@@ -26,7 +26,7 @@ from meanfield.model import (
     prepared,
     tracing_advice,
 )
-from meanfield.monitors import Monitor, Recorder
+from meanfield.monitors import Monitors, Recorder
 from meanfield.precision import in_float64
 from meanfield.state import flatten, unflatten
 
@@ -46,7 +46,7 @@ class GaussianFlow(eqx.Module):
     """The differential equation, on one flat vector: means, covariances, then the monitors' integrals."""
 
     model: Model
-    recorder: Recorder
+    recorder: Any
     weights: Any
     dim: int = eqx.field(static=True)
 
@@ -97,7 +97,7 @@ class GaussianFlow(eqx.Module):
         return jnp.maximum(bend.max(), jnp.abs(diffusion - diffusion[2]).max() / (1e-300 + diffusion.max()))
 
 
-def flow_from(model: Model, law: Law, t_end: float, recorder: Recorder) -> tuple[GaussianFlow, Floats]:
+def flow_from(model: Model, law: Law, t_end: float, monitors: Monitors) -> tuple[GaussianFlow, Floats]:
     """The equation and its first state. Raises `NoExactFlow` unless the law stays a Gaussian mixture."""
     traced = prepared(model, checked_law(law).dim)
     try:
@@ -106,8 +106,8 @@ def flow_from(model: Model, law: Law, t_end: float, recorder: Recorder) -> tuple
         raise NoExactFlow(str(error)) from None
     if len(weights) > MOST_COMPONENTS:
         raise NoExactFlow(f"law has {len(weights)} components and the exact flow takes {MOST_COMPONENTS}.")
-    flow, y = GaussianFlow(traced, recorder, weights, law.dim), np.append(means, covs)
-    curvature = compiled(GaussianFlow.curvature, flow)
+    flow, y = GaussianFlow(traced, Recorder(model, monitors), weights, law.dim), np.append(means, covs)
+    curvature = compiled(GaussianFlow.curvature, dataclasses.replace(flow, recorder=None))
     bends = [curvature(t, y) for t in np.linspace(0, t_end, 9)]
     if np.isnan(bends[0]):
         with explaining(0):
@@ -117,18 +117,28 @@ def flow_from(model: Model, law: Law, t_end: float, recorder: Recorder) -> tuple
             f"{type(model).__name__} has no exact flow: that needs a drift affine in z, noise that ignores z, "
             "and no periodic coordinate. Use meanfield.solve or particles.simulate."
         )
-    return flow, np.asarray(compiled(GaussianFlow.start, flow)(y)) if recorder.residuals else y
+    return flow, np.asarray(compiled(GaussianFlow.start, flow)(y)) if flow.recorder.residuals else y
+
+
+@in_float64
+def has_exact_flow(model: Model, law: Law, t_end: float) -> bool:
+    try:
+        with tracing_advice():
+            flow_from(model, law, t_end, {})
+    except NoExactFlow:
+        return False
+    return True
 
 
 @in_float64
 def exact_flow(
-    model: Model, law: Law, *, t_end: float, times: Any = None, monitors: Mapping[str, Monitor] | None = None
+    model: Model, law: Law, *, t_end: float, times: Any = None, monitors: Monitors = None
 ) -> "xarray.Dataset":
     """The mean-field law from a Gaussian mixture, in any dimension and at any beta, to about 1e-10.
 
     Returns:
         `means`, `variances`, `covariance` and the monitors over `time`. Each has the attribute
-        `quadrature_error`, the largest difference between two quadratures of it.
+        `quadrature_error`, the difference between two quadratures of each value.
 
     >>> import meanfield as mf
     >>> model = mf.MomentumCBO(mf.Quadratic(1), beta=2, m=1, gamma1=1, gamma2=1, sigma=0.5)
@@ -136,9 +146,8 @@ def exact_flow(
     array([-0.37262155,  0.26392195])
     """
     stops = saved_times(times, number("t_end", t_end, at_least=0))
-    prepared(model, checked_law(law).dim)
     with tracing_advice():
-        flow, y = flow_from(model, law, stops[-1], Recorder(model, monitors))
+        flow, y = flow_from(model, law, stops[-1], monitors)
         states, observe = _integrate(flow, y, stops), compiled(GaussianFlow.observe, flow)
         first, second = (
             jax.tree.map(
@@ -149,8 +158,8 @@ def exact_flow(
         )
     result = results.dataset(model, law, stops, first, {"engine": "exact"})
     for name, values in first.items():
-        error = result[name].attrs["quadrature_error"] = float(np.abs(values - second[name]).max())
-        if error > WORST_QUADRATURE * np.abs(values).max() + 1e-6:
+        result[name].attrs["quadrature_error"] = errors = np.abs(values - second[name])
+        if (error := errors.max()) > WORST_QUADRATURE * np.abs(values).max() + 1e-6:
             raise NumericalError(f"Two quadratures of {name!r} differ by {error:.2g}. Use particles for it.")
     return result
 
@@ -158,7 +167,9 @@ def exact_flow(
 def _integrate(flow: GaussianFlow, y: Floats, stops: Floats) -> list[Floats]:
     from scipy.integrate import DOP853
 
-    compiled_rates = compiled(GaussianFlow.rates, flow)
+    # Without the other monitors, runs that differ only in those share one program.
+    only_rates = eqx.tree_at(lambda flow: flow.recorder.monitors, flow, flow.recorder.residuals)
+    compiled_rates = compiled(GaussianFlow.rates, only_rates)
 
     def rates(t: float, y: Floats, shifted: bool = False) -> Floats:
         result = np.asarray(compiled_rates(np.float64(t), y, shifted))

@@ -83,7 +83,7 @@ class MixtureMeasure(Measure):
         step = 2 * DEVIATIONS / (EVEN_NODES[dim] - 1) if dim in EVEN_NODES else 0
         return cls(
             unflatten(layout, points.swapaxes(0, 1).reshape(dim, -1)),
-            jnp.outer(components.weights, weights).ravel(),
+            (components.weights[:, None] * weights).ravel(),
             objective,
             spacing=step * jnp.sqrt(jnp.sum(roots**2, axis=(1, 2)).max() / dim),
             components=components,

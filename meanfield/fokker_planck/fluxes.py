@@ -104,8 +104,9 @@ def _spreads(
     def on_nodes(nodes: Sequence[Array]) -> Any:
         return at_each(entries, mu.window.states(layout_of(mu.points), nodes))
 
+    slopes: dict[int, Any] = {}
     if constant := unless_it_varies(entries, mu.points):
-        averages, slopes = constant[0], {}
+        averages = constant[0]
     else:
         averages, slopes = _average_and_slopes(on_nodes, [centres(n) for n in grid.cells], grid.axes)
 

@@ -2,7 +2,6 @@
 
 import dataclasses
 import math
-from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import jax
@@ -19,7 +18,7 @@ from meanfield.fokker_planck.stepping import MOST_FAILURES, ROUGHEST, Progress, 
 from meanfield.laws import Law, checked_law
 from meanfield.marching import joined, march, saved_times
 from meanfield.model import Model, equation_at, periods_of, prepared, tracing_advice
-from meanfield.monitors import Monitor, Recorder
+from meanfield.monitors import Monitors, Recorder
 from meanfield.precision import in_float64
 from meanfield.state import coordinate_names
 
@@ -47,7 +46,7 @@ def solve(
     cells: Any,
     box: Any = None,
     times: Any = None,
-    monitors: Mapping[str, Monitor] | None = None,
+    monitors: Monitors = None,
     subcells: int | None = None,
     progress: bool = True,
 ) -> "xarray.Dataset":
@@ -187,7 +186,7 @@ def _handed_over(solver: Solver, state: Progress, walls: Floats, axes: Any) -> t
     grid = solver.grid._replace(follows=tuple((solver.grid.follows & ~axes).tolist()))
     window = placement.window_on(grid, walls, u.window.centre, np.exp(u.window.log_width) * grid.cells)
     masses = u.masses
-    for axis in np.flatnonzero(axes):
+    for axis in np.flatnonzero(axes).tolist():
         masses = placement.remapped(masses, u.window, window, grid, axis)
     return dataclasses.replace(solver, grid=grid), _fresh(
         u._replace(masses=masses, window=window), state.steps

@@ -152,7 +152,7 @@ class Solver(eqx.Module):
             new, now = self._euler(v, dt / 6)
             return (new, _plus(error, weight, _plus(new, -1, v)), jnp.maximum(stiffness, now)), None
 
-        def run(carry: tuple[Any, ...], row: tuple[Array, Array]) -> tuple[tuple[Any, ...], None]:
+        def run(carry: tuple[Any, ...], row: Any) -> tuple[tuple[Any, ...], None]:
             (v, error, stiffness), _ = jax.lax.scan(stage, carry[1:], row[0])
             change = _plus(v, -1, u)
             return (_plus(carry[0], row[1], change), _plus(u, 2 / 5, change), error, stiffness), None
