@@ -1,0 +1,65 @@
+"""The claims that ship with the toolkit or that a user's file exports, with the verdicts expected of them."""
+
+import fnmatch
+import importlib
+import runpy
+import sys
+from pathlib import Path
+from typing import NamedTuple
+
+from verification.claim import Claim
+from verification.finding import Verdict
+from verification.theorems import TOPICS
+
+
+class Entry(NamedTuple):
+    """A claim and what is known of it. Only the claim is ever given to `check`."""
+
+    claim: Claim
+    defect: str = ""
+    """Empty for a claim that should hold."""
+
+    @property
+    def id(self) -> str:
+        return self.claim.id or self.claim.title or self.claim.describe()
+
+    def expects(self, verdict: Verdict) -> bool:
+        return verdict in ((Verdict.REFUTED,) if self.defect else (Verdict.SUPPORTED, Verdict.DERIVED))
+
+
+def known_false(claim: Claim, *, typo: bool = False) -> Entry:
+    """Mark a claim in `CLAIMS` as one that should be refuted. A `typo` has an obvious reading that is true."""
+    return Entry(claim, "typo" if typo else "false statement")
+
+
+def select(target: str = "") -> list[Entry]:
+    """The entries of a Python file, or those of the catalogue whose ids match a prefix or a glob."""
+    if target.endswith(".py"):
+        return _from_file(Path(target))
+    stem = target.replace("?", "*").replace("[", "*").partition("*")[0]
+    modules = [name for name, prefix in TOPICS.items() if prefix.startswith(stem) or stem.startswith(prefix)]
+    exported = (importlib.import_module(f"verification.theorems.{name}").CLAIMS for name in modules)
+    entries = _entries([item for claims in exported for item in claims], "The catalogue")
+    if chosen := [e for e in entries if e.id.startswith(target) or fnmatch.fnmatchcase(e.id, target)]:
+        return chosen
+    raise ValueError(f"No claim's id matches {target!r}. `meanfield list` shows them all.")
+
+
+def _from_file(path: Path) -> list[Entry]:
+    if not path.is_file():
+        raise ValueError(f"There is no file {path}.")
+    sys.path.insert(0, str(path.resolve().parent))  # As `python FILE` does, so that it finds its neighbours.
+    claims = runpy.run_path(str(path)).get("CLAIMS")
+    if not isinstance(claims, list | tuple) or not claims:
+        raise ValueError(f"{path} must define CLAIMS, a non-empty list of claims.")
+    return _entries(list(claims), str(path))
+
+
+def _entries(items: list[object], origin: str) -> list[Entry]:
+    entries = [item if isinstance(item, Entry) else Entry(item) for item in items]  # type: ignore[arg-type]
+    if strays := [entry.claim for entry in entries if not isinstance(entry.claim, Claim)]:
+        raise ValueError(f"{origin} lists {strays[0]!r} in CLAIMS, which is not a claim.")
+    given = [entry.claim.id for entry in entries if entry.claim.id]
+    if repeated := sorted({name for name in given if given.count(name) > 1}):
+        raise ValueError(f"{origin} uses the ids {repeated} more than once.")
+    return entries

@@ -1,0 +1,275 @@
+"""Convergence studies in the number of particles, the time step or the cell size."""
+
+import dataclasses
+import itertools
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+import meanfield as mf
+import particles
+from meanfield.arguments import Floats, finite_array, number, one_of, whole_number
+from meanfield.exact.flow import has_exact_flow
+from verification import error_sources, intervals
+from verification.claim import Claim, Setting, claimed, setting_for
+from verification.finding import Evidence, Plot, Series, Verdict
+from verification.flow_claim import Quantity, figures, name_of
+from verification.intervals import SAFETY, Estimate
+from verification.rates import fit_rate
+
+AXES = {"n": "particles N", "dt": "time step", "cells": "cells on each axis"}
+TOLERANCES = {"n": 0.2, "dt": 0.1, "cells": 0.1}
+"""As shares of the claimed slope. Slopes in N carry logarithms and a bias of order N* / N."""
+ASYMPTOTIC = 30
+"""The rate in N shows once N is this many times N* = <w²> / <w>², the inverse effective sample share."""
+WORK = 3e8
+"""The default budget, in coordinates times steps."""
+STEPS, REPLICAS, FEWEST_REPLICAS = 16, 64, 256
+
+
+@dataclasses.dataclass(frozen=True)
+class Study:
+    """Errors `(len(sizes), replicas)` and their log-log slope, whose sources of error are stated apart.
+
+    If `obstacle` says anything, the slope is not the asymptotic rate and no verdict may rest on it.
+    """
+
+    vary: str
+    sizes: Floats
+    errors: Floats
+    estimate: Estimate
+    obstacle: str = ""
+    needed_n: int | None = None
+
+    @property
+    def slope(self) -> float:
+        return float(self.estimate.value)
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        return float(self.estimate.low), float(self.estimate.high)
+
+    def __str__(self) -> str:
+        parts = ", ".join(
+            f"{name.replace('_', ' ')} {e:.2g}" for name, e in self.estimate.errors.items() if e
+        )
+        measured = (
+            f"The slope is {self.estimate} ({parts}; {self.estimate.method})." if self.errors.size else ""
+        )
+        return f"{measured} {self.obstacle}".strip()
+
+
+@dataclasses.dataclass
+class ConvergenceRate(Claim):
+    """The error of `quantity` at `t_end` is proportional to size ** `equals`, as `vary` is refined.
+
+    Args:
+        quantity: a monitor or its name. In N its error is squared, and these are known too: "coupling", "w1"
+            and "w2" (of the first coordinate), "joint_w1" and "joint_w2". In dt: "paths". In cells: "density".
+        vary: "n", "dt" or "cells".
+        sizes: the values of `vary`; by default three or four that are far enough into the asymptotic regime.
+        tolerance: as a share of `equals`; by default 20% in N and 10% otherwise.
+        n, scheme: of a study in dt. box: of a study in cells.
+    """
+
+    quantity: Quantity
+    _: dataclasses.KW_ONLY
+    equals: float | Callable[[Any], float]
+    vary: str = "n"
+    sizes: Sequence[float] | None = None
+    tolerance: float | None = None
+    n: int = 256
+    scheme: str = "euler"
+    box: Any = None
+
+    def describe(self) -> str:
+        return f"Convergence of {name_of(self.quantity)} in {self.vary}"
+
+    def needs(self) -> tuple[str, ...]:
+        return ("model", "law", "t_end")
+
+    def evidence(self, setting: Setting) -> list[Evidence]:
+        engine = "grid" if self.vary == "cells" else "particles"
+        slope = number("equals", claimed(self.equals, setting.model))
+        try:
+            for result in self.studies(setting, intervals.level_at):
+                tolerance = TOLERANCES[self.vary] if self.tolerance is None else self.tolerance
+                evidence = judge_slope(
+                    result, slope, tolerance * (abs(slope) or 1), engine, name_of(self.quantity)
+                )
+                if evidence.verdict != Verdict.INCONCLUSIVE or result.obstacle:
+                    break
+        except mf.NumericalError as error:
+            evidence = Evidence(engine, Verdict.INCONCLUSIVE, str(error))
+        return [evidence]
+
+    def studies(self, setting: Setting, level: Callable[[int], float]) -> Iterator[Study]:
+        """Studies with twice the replicas each time, until the budget ends."""
+        number("t_end", setting.t_end, above=0)
+        if self.sizes is not None and len(np.unique(finite_array("sizes", self.sizes))) < 3:
+            raise ValueError(
+                f"sizes must hold at least 3 different values, to show a straight line; got {self.sizes}."
+            )
+        method = {"n": self._in_particles, "dt": self._in_time_step, "cells": self._in_cells}
+        return method[one_of("vary", self.vary, AXES)](setting, level)
+
+    def _counts(self, default: Sequence[int]) -> list[int]:
+        return sorted(
+            {whole_number("sizes", size) for size in (default if self.sizes is None else self.sizes)}
+        )
+
+    def _in_particles(self, setting: Setting, level: Callable[[int], float]) -> Iterator[Study]:
+        needed = math.ceil(ASYMPTOTIC / _smallest_effective_share(setting))
+        first = max(64, 2 ** math.ceil(math.log2(needed)))
+        sizes, steps = (
+            self._counts([first, 4 * first, 16 * first]),
+            STEPS * math.ceil(setting.t_end) * setting.refinement,
+        )
+        cost = REPLICAS * sum(sizes) * steps * setting.law.dim
+        if sizes[0] < needed or (
+            self.sizes is None and first > 64 and cost * FEWEST_REPLICAS / REPLICAS > WORK * setting.budget
+        ):
+            obstacle = (
+                f"The Gibbs weights leave one particle in {needed / ASYMPTOTIC:.3g} effective, so smaller systems are "
+                f"pre-asymptotic. It needs N from {needed:,} to {16 * needed:,}, and the budget for them."
+            )
+            yield Study("n", np.array(sizes), np.empty((len(sizes), 0)), Estimate(np.nan), obstacle, needed)
+            return
+
+        def sample(seed: int, steps: int = steps, draws: int = 2) -> Floats:
+            rows = (
+                error_sources.in_particles(self.quantity, setting, n, REPLICAS, steps, draws, seed + n)
+                for n in sizes
+            )
+            return np.array(list(rows))
+
+        batches = _batches(sample, setting, FEWEST_REPLICAS // REPLICAS, cost)
+        for look, (seeds, errors) in enumerate(batches, 1):
+            if look == 1:
+                halved = np.hstack([sample(seed, 2 * steps, 1) for seed in seeds[:2]])
+                step_error = (
+                    2 * SAFETY * abs(_slope(sizes, halved) - _slope(sizes, errors[:, : 2 * REPLICAS]))
+                )
+            method = f"N = {sizes[0]:,} to {sizes[-1]:,}, {errors.shape[1]} replicas, {steps} Euler steps"
+            yield fitted_study("n", sizes, errors, level(look), method, time_step=step_error)
+
+    def _in_time_step(self, setting: Setting, level: Callable[[int], float]) -> Iterator[Study]:
+        steps = [STEPS * 2**k * math.ceil(setting.t_end) for k in range(4)]
+        if self.sizes is not None:
+            steps = sorted(
+                {math.ceil(setting.t_end / number("sizes", dt, above=0) - 1e-9) for dt in self.sizes}
+            )
+        if np.lcm.reduce(steps) > 64 * steps[-1]:
+            raise ValueError(
+                f"sizes must be steps that divide one another, to share a Brownian path; got {self.sizes}."
+            )
+
+        def sample(seed: int) -> Floats:
+            return error_sources.in_time_step(
+                self.quantity, setting, steps, self.n, REPLICAS, self.scheme, seed
+            )
+
+        cost = REPLICAS * self.n * 2 * steps[-1] * (len(steps) + 1) * setting.law.dim
+        for look, (_, gaps) in enumerate(_batches(sample, setting, 1, cost), 1):
+            method = f"{gaps.shape[1]} replicas of {self.n:,} particles, {self.scheme}"
+            yield fitted_study(
+                "dt", setting.t_end / np.array(steps), error_sources.along_mean(gaps), level(look), method
+            )
+
+    def _in_cells(self, setting: Setting, level: Callable[[int], float]) -> Iterator[Study]:
+        cells = self._counts([40, 60, 90] if setting.law.dim <= 2 else [20, 25, 30])
+        errors = error_sources.in_cells(self.quantity, setting, cells, self.box)
+        yield fitted_study("cells", cells, errors, level(1), f"{cells[0]} to {cells[-1]} cells")
+
+
+def _batches(
+    sample: Callable[[int], Floats], setting: Setting, first: int, cost: float
+) -> Iterator[tuple[list[int], Floats]]:
+    """The seeds and the samples so far, doubled each time while the budget lasts."""
+    rng, seeds, samples = np.random.default_rng(setting.seed), [], []  # type: ignore[var-annotated]
+    for look in itertools.count():
+        if look and first * 2**look * cost > WORK * setting.budget:
+            return
+        while len(seeds) < first * 2**look:
+            seeds.append(int(rng.integers(2**52)))
+            samples.append(sample(seeds[-1]))
+        yield seeds, np.concatenate(samples, axis=1)
+
+
+def _slope(sizes: Any, errors: Floats) -> float:
+    if errors.mean(1).min() <= 1e-26:
+        raise mf.NumericalError("The error is zero to rounding, so it has no rate.")
+    return float(np.polyfit(np.log(sizes), np.log(errors.mean(1)), 1)[0])
+
+
+def fitted_study(
+    vary: str, sizes: Any, errors: Floats, level: float, method: str, time_step: float = 0.0
+) -> Study:
+    """Fit the slope, and widen it by as much as the line bends beyond what sampling explains."""
+    sizes, slope, middle = np.asarray(sizes, float), _slope(sizes, errors), len(sizes) // 2
+    halves = [slice(None, middle + len(sizes) % 2), slice(middle, None)]
+    bend, sampling = float(np.ptp([_slope(sizes[half], errors[half]) for half in halves])), 0.0
+    if errors.shape[1] > 1:
+        fits = [fit_rate(sizes[part], errors[part], level=level) for part in (slice(None), *halves)]
+        sampling, *others = (fit.interval[1] - fit.slope for fit in fits)
+        bend = max(0.0, bend - sum(others))
+    sources = {"time_step": time_step}
+    source = {"n": "finite_n", "dt": "time_step", "cells": "grid"}[vary]
+    sources[source] = sources.get(source, 0.0) + SAFETY * bend
+    return Study(vary, sizes, errors, Estimate(slope, sampling, method=method, **sources))
+
+
+def judge_slope(result: Study, slope: float, tolerance: float, engine: str, label: str) -> Evidence:
+    """Whether the study's slope is `slope`, to within `tolerance`."""
+    if result.obstacle:
+        return Evidence(engine, Verdict.INCONCLUSIVE, str(result), {"needed_n": result.needed_n or np.nan})
+    gap = dataclasses.replace(result.estimate, value=result.slope - slope)
+    means = result.errors.mean(1)
+    spread = 2 * result.errors.std(1) / np.sqrt(result.errors.shape[1])
+    line = np.exp(np.log(means).mean() + slope * (np.log(result.sizes) - np.log(result.sizes).mean()))
+    series = [
+        Series(engine, result.sizes, means, means - spread, means + spread),
+        Series(f"slope {slope:g}", result.sizes, line, claimed=True),
+    ]
+    plot = Plot(AXES.get(result.vary, result.vary), label, series, log_x=True, log_y=True)
+    summary = f"{result} Claimed {slope:g}, within {tolerance:.2g}."
+    return Evidence(
+        engine, intervals.equals(gap, tolerance), summary, figures(result.estimate, claimed=slope), plot
+    )
+
+
+def _smallest_effective_share(setting: Setting) -> float:
+    """From the limit law, since a cloud's own effective size cannot show that it is too small."""
+    model, law, t_end = setting[:3]
+    if "effective_sample_share" not in model.monitors():
+        return 1.0
+    if has_exact_flow(model, law, t_end):
+        return float(mf.exact_flow(model, law, t_end=t_end).effective_sample_share.min())
+    run = particles.simulate(
+        model, law, n=2**16, t_end=t_end, dt=1 / STEPS / 2, seed=setting.seed, progress=False
+    )
+    return float(run.effective_sample_share.min())
+
+
+def study(
+    quantity: Quantity,
+    model: mf.Model,
+    law: mf.Law,
+    *,
+    t_end: float,
+    seed: int = 0,
+    precision: float = 0.1,
+    budget: float = 1.0,
+    **options: Any,
+) -> Study:
+    """Measure a convergence rate, adding replicas until its 95% interval is ±`precision` or the budget ends.
+
+    `options` are those of `ConvergenceRate`: `vary`, `sizes`, `n`, `scheme` and `box`.
+    """
+    claim = ConvergenceRate(quantity, equals=0, **options)
+    for result in claim.studies(setting_for(claim, model, law, t_end, seed, None, budget), lambda _: 0.95):
+        if result.estimate.sampling <= precision:
+            break
+    return result

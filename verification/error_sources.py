@@ -1,0 +1,118 @@
+"""How the error of a quantity at `t_end` is sampled, as the particles, the step or the cells are refined."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+import meanfield as mf
+import particles
+from meanfield.arguments import Floats
+from meanfield.exact.flow import has_exact_flow
+from verification.claim import Setting
+from verification.distances import wasserstein
+from verification.flow_claim import Quantity, monitor_for
+
+DISTANCES = {"w1": 1, "w2": 2, "joint_w1": 1, "joint_w2": 2}
+PATHWISE = ("coupling", "paths", "density", *DISTANCES)
+"""Quantities that are not monitors."""
+
+
+def _monitors(quantity: Quantity, setting: Setting, allowed: Sequence[str]) -> dict[str, Any]:
+    if quantity in allowed:
+        return {}
+    if quantity in PATHWISE:
+        raise ValueError(
+            f"quantity {quantity!r} does not fit this study, which takes a monitor or one of {allowed}."
+        )
+    return {"quantity": monitor_for(quantity, setting.model)}
+
+
+def in_particles(
+    quantity: Quantity, setting: Setting, n: int, replicas: int, steps: int, draws: int, seed: int
+) -> Floats:
+    """Errors `(replicas,)` against the limit of the same scheme: squared, except for distances."""
+    model, law, t_end = setting[:3]
+    monitors = _monitors(quantity, setting, ("coupling", *DISTANCES))
+    options = {"t_end": t_end, "times": [t_end], "monitors": monitors, "progress": False}
+    run = particles.couple(
+        model, law, n=n, replicas=replicas, dt=t_end / steps, draws_per_step=draws, seed=seed, **options
+    )
+    if quantity == "coupling":
+        return run.coupling_error.values[:, -1]
+    if monitors:
+        return np.sum(
+            (run.quantity.values[:, -1] - run.limit_quantity.values[-1]).reshape(replicas, -1) ** 2, axis=1
+        )
+    p, states = DISTANCES[str(quantity)], run.state.values
+    if str(quantity).startswith("joint"):
+        # Another replica's copies are an independent sample of the limit law.
+        others = np.roll(run.copies.values, 1, axis=0)
+        return np.array([wasserstein(x, y, p=p) for x, y in zip(states, others, strict=True)])
+    nodes, weights = run.limit_nodes.values[:, 0], run.limit_weights.values
+    return np.array([wasserstein(x[:, 0], nodes, p=p, y_weights=weights) for x in states])
+
+
+def in_time_step(
+    quantity: Quantity, setting: Setting, counts: Sequence[int], n: int, replicas: int, scheme: str, seed: int
+) -> Floats:
+    """Gaps `(len(counts), replicas, entries)` between runs and twice as many steps on the same Brownian path.
+
+    For "paths" they are root mean squares over the particles, and give the strong order. For a monitor they
+    are its differences, whose mean gives the weak order.
+    """
+    model, law, t_end = setting[:3]
+    finest, monitors = 2 * int(np.lcm.reduce(counts)), _monitors(quantity, setting, ("paths",))
+    options: dict[str, Any] = {
+        "n": n,
+        "replicas": replicas,
+        "scheme": scheme,
+        "seed": seed,
+        "times": [t_end],
+        "progress": False,
+    }
+    finals = {}
+    for steps in {*counts, *(2 * count for count in counts)}:
+        run = particles.simulate(
+            model,
+            law,
+            t_end=t_end,
+            dt=t_end / steps,
+            draws_per_step=finest // steps,
+            monitors=monitors,
+            **options,
+        )
+        finals[steps] = (run.quantity.values[:, -1] if monitors else run.state.values).reshape(replicas, -1)
+    gaps = np.array([finals[count] - finals[2 * count] for count in counts])
+    return gaps if monitors else np.sqrt(np.sum(gaps**2, axis=2, keepdims=True) / n)
+
+
+def along_mean(gaps: Floats) -> Floats:
+    """Signed sizes `(sizes, replicas)` of vector gaps, whose mean is the norm of the mean gap."""
+    mean = gaps.mean(1, keepdims=True)
+    return np.sum(gaps * mean, axis=2) / (np.linalg.norm(mean, axis=2) + 1e-300)
+
+
+def in_cells(quantity: Quantity, setting: Setting, counts: Sequence[int], box: Any) -> Floats:
+    """Errors `(len(counts), 1)` against the exact flow if there is one, or else against twice the cells."""
+    model, law, t_end = setting[:3]
+    monitors = _monitors(quantity, setting, ("density",))
+    options = {"t_end": t_end, "times": [t_end], "monitors": monitors}
+    if not monitors and box is None:
+        raise ValueError("A study of the density needs box=, so that its grids can be compared cell by cell.")
+    exact = (
+        mf.exact_flow(model, law, **options)
+        if monitors and box is None and has_exact_flow(model, law, t_end)
+        else None
+    )
+    needed = {*counts} if exact is not None else {*counts, *(2 * count for count in counts)}
+    runs = {cells: mf.solve(model, law, cells=cells, box=box, progress=False, **options) for cells in needed}
+
+    def error(cells: int) -> float:
+        run, reference = runs[cells], runs[2 * cells] if exact is None else exact
+        if monitors:
+            return float(np.linalg.norm(run.quantity.values - reference.quantity.values))
+        finer = reference.density.coarsen(dict.fromkeys(run.density.dims, 2)).mean().values
+        return float(np.abs(run.density.values - finer).sum() / finer.sum())
+
+    return np.array([[error(cells)] for cells in counts])

@@ -1,0 +1,113 @@
+"""Claims about the mean-field flow of a model, which any engine can judge."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+
+import meanfield as mf
+from meanfield.arguments import Floats, number
+from meanfield.monitors import Monitor
+from verification.claim import Claim, Setting
+from verification.finding import Evidence, Series, Verdict
+from verification.intervals import Estimate
+from verification.measurement import Ensemble, Question, default_engine, estimates
+
+Quantity = str | Monitor
+
+
+def monitor_for(quantity: Quantity, model: mf.Model) -> Monitor:
+    """A monitor, or the name of one that the model records, or "variance", "means" or "variances"."""
+    known = {
+        "variance": mf.monitors.variance,
+        "means": mf.monitors.means,
+        "variances": mf.monitors.variances,
+        **model.monitors(),
+    }
+    if callable(quantity):
+        return quantity
+    if not isinstance(quantity, str) or quantity not in known:
+        raise ValueError(
+            f"A quantity is a function (model, t, mu) or one of {sorted(known)}; got {quantity!r}."
+        )
+    return known[quantity]
+
+
+def name_of(quantity: Any) -> str:
+    name = quantity if isinstance(quantity, str) else getattr(quantity, "__name__", type(quantity).__name__)
+    return "quantity" if name == "<lambda>" else name.replace("_", " ").strip()
+
+
+def relation_of(claim: Any, *names: str) -> str:
+    """Which one of the alternative arguments `names` was given."""
+    given = [name for name in names if getattr(claim, name) is not None]
+    if len(given) != 1:
+        raise TypeError(
+            f"{type(claim).__name__} needs exactly one of {', '.join(names)}; got {given or 'none'}."
+        )
+    return given[0]
+
+
+@dataclasses.dataclass(kw_only=True)
+class FlowClaim(Claim):
+    """A subclass says what to measure, and how to read an estimate of it."""
+
+    tolerance: float = 0.0
+
+    def question(self, setting: Setting) -> Question:
+        raise NotImplementedError
+
+    def read(self, estimate: Estimate, setting: Setting, engine: str) -> Evidence:
+        raise NotImplementedError
+
+    def needs(self) -> tuple[str, ...]:
+        return ("model", "law", "t_end")
+
+    def evidence(self, setting: Setting) -> list[Evidence]:
+        number("tolerance", self.tolerance, at_least=0)
+        return [self._on(engine, setting) for engine in setting.engines or [default_engine(setting)]]
+
+    def _on(self, engine: str, setting: Setting) -> Evidence:
+        try:
+            with np.errstate(all="ignore"):  # An undefined statistic compares false, which is inconclusive.
+                for estimate in estimates(engine, setting, self.question(setting)):
+                    evidence = self.read(estimate, setting, engine)
+                    if evidence.verdict != Verdict.INCONCLUSIVE:
+                        break
+                else:
+                    evidence.summary += " The error bars do not decide within the budget."
+        except mf.NumericalError as error:
+            return Evidence(engine, Verdict.INCONCLUSIVE, str(error))
+        evidence.summary += f" ({estimate.method})"
+        return evidence
+
+
+def curve(label: str, times: Floats, estimate: Estimate) -> Series:
+    return Series(label, times, estimate.value, estimate.low, estimate.high)
+
+
+def figures(estimate: Estimate, **others: float) -> dict[str, float]:
+    return {
+        "measured": estimate.value,
+        **others,
+        **{f"{name}_error": e for name, e in estimate.errors.items()},
+    }
+
+
+def scalar_history(values: Floats, quantity: Quantity) -> Floats:
+    if values.size != len(values):
+        raise ValueError(
+            f"{name_of(quantity)} must be one number at each time; got shape {values.shape[1:]}."
+        )
+    return values.ravel()
+
+
+def estimate(
+    quantity: Quantity, model: mf.Model, law: mf.Law, *, t_end: float, seed: int = 0, level: float = 0.95
+) -> Estimate:
+    """The mean-field value of a quantity at `t_end` from particles, with each source of error apart."""
+    setting = Setting(model, law, number("t_end", t_end, at_least=0), seed, ("particles",), 1.0)
+    question = Question({"quantity": monitor_for(quantity, model)}, lambda _, values: values["quantity"][-1])
+    ensemble = Ensemble(setting, question)
+    ensemble.grow(np.random.default_rng(seed))
+    return ensemble.estimate(level)

@@ -1,0 +1,16 @@
+"""The catalogue: one file of claims a topic, each exporting `CLAIMS`."""
+
+TOPICS = {
+    "mcbo_energy": "mcbo/",
+    "mcbo_decay": "mcbo/",
+    "mcbo_laplace": "mcbo/",
+    "mcbo_existence": "mcbo/",
+    "mcbo_limit": "mcbo/",
+    "mcbo_algorithm": "mcbo/",
+    "algorithm2": "mcbo/",
+    "social_lq": "social-lq/",
+    "social_lq_offline": "social-lq/",
+    "social_lq_online": "social-lq/",
+    "control": "control/",
+}
+"""Each module, in the order of the report, with the prefix of its ids."""
