@@ -42,15 +42,15 @@ def rosenbrock(x: Floats) -> Floats:
 
 
 # The peers get vectorised NumPy, which is what they run fastest.
-PROBLEMS = {mf.Rastrigin: rastrigin, mf.Ackley: ackley, mf.Rosenbrock: rosenbrock}
+PROBLEMS = {"Rastrigin": rastrigin, "Ackley": ackley, "Rosenbrock": rosenbrock}
 
 
-def ours(method: str, problem: Any, shift: Floats, seed: int) -> Floats:
-    start = np.zeros(len(shift))
-    return particles.minimize(problem(shift), start, method=method, seed=seed, target=TARGET).x
+def ours(method: str, problem: str, shift: Floats, seed: int) -> Floats:
+    objective, start = getattr(mf, problem)(shift), np.zeros(len(shift))
+    return particles.minimize(objective, start, method=method, seed=seed, target=TARGET).x
 
 
-def cbxpy(settings: dict[str, Any], problem: Any, shift: Floats, seed: int) -> Floats:
+def cbxpy(settings: dict[str, Any], problem: str, shift: Floats, seed: int) -> Floats:
     """The default 20 particles and the default schedule, with the iteration limit raised to the budget."""
     from cbx.dynamics import CBO
 
@@ -68,7 +68,7 @@ def cbxpy(settings: dict[str, Any], problem: Any, shift: Floats, seed: int) -> F
     return dynamic.optimize()[0]
 
 
-def cma_es(problem: Any, shift: Floats, seed: int) -> Floats:
+def cma_es(problem: str, shift: Floats, seed: int) -> Floats:
     """pycma, with its restarts at doubled population switched on so that it can use the budget."""
     import cma
 
@@ -85,7 +85,7 @@ def cma_es(problem: Any, shift: Floats, seed: int) -> Floats:
     return best
 
 
-SOLVERS: dict[str, Callable[[Any, Floats, int], Floats]] = {
+SOLVERS: dict[str, Callable[[str, Floats, int], Floats]] = {
     **{method: functools.partial(ours, method) for method in ("m-cbo", "adam-cbo", "cbo")},
     "cbxpy": functools.partial(cbxpy, {}),
     "cbxpy-anisotropic": functools.partial(cbxpy, {"noise": "anisotropic"}),
@@ -93,7 +93,7 @@ SOLVERS: dict[str, Callable[[Any, Floats, int], Floats]] = {
 }
 
 
-def successes(solver: str, problem: Any, dim: int, trials: int) -> int:
+def successes(solver: str, problem: str, dim: int, trials: int) -> int:
     shifts = [np.random.default_rng(trial).uniform(-2, 2, dim) for trial in range(trials)]
     found = [SOLVERS[solver](problem, shift, trial + 1) for trial, shift in enumerate(shifts)]
     return int(np.sum(np.abs(np.subtract(found, shifts)).max(1) <= RADIUS))
@@ -102,6 +102,7 @@ def successes(solver: str, problem: Any, dim: int, trials: int) -> int:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--solvers", nargs="+", choices=list(SOLVERS), default=list(SOLVERS))
+    parser.add_argument("--problems", nargs="+", choices=list(PROBLEMS), default=list(PROBLEMS))
     parser.add_argument("--dims", nargs="+", type=int, default=[2, 10, 20, 100])
     parser.add_argument("--trials", type=int, help="by default 10, and 3 from d = 100")
     options = parser.parse_args()
@@ -109,12 +110,12 @@ def main() -> None:
         rates = []
         for dim in options.dims:
             trials = options.trials or (10 if dim < 100 else 3)
-            for problem in PROBLEMS:
+            for problem in options.problems:
                 began = time.perf_counter()
                 count = successes(solver, problem, dim, trials)
                 seconds = (time.perf_counter() - began) / trials
                 rates.append(count / trials)
-                case = f"{solver:18} {problem.__name__:10} d = {dim:<3}"
+                case = f"{solver:18} {problem:10} d = {dim:<3}"
                 print(f"{case} {count:2} of {trials}  {seconds:6.2f} s a trial", flush=True)
         print(f"{solver:18} mean success rate {np.mean(rates):.2f}\n")
 

@@ -13,13 +13,13 @@ from particles.optimize.schedules import EffectiveSize, Geometric
 
 MOST_CORRELATED = 128
 """Above this many coordinates only their lengths are learnt, which costs D and not D² an agent."""
-SIZE_RATE = 0.7
-SHAPE_RATE = 0.12
-LENGTH_RATE = 0.01
+SIZE_RATE, SHAPE_RATE, LENGTH_RATE = 0.7, 0.12, 0.01
 FULL_SELECTION = 1.5
+"""The standard deviation of the weights over their mean, at full pace."""
 SLOW_SHRINKAGE = 1.5
+"""A run keeps its pace until the logarithm of its size has fallen by this much."""
 NOISY_PACES = 0.3, 0.03
-TEMPERATURE_DECAY = 0.95
+BETA_DECAY = 0.95
 EVALUATIONS_TO_SETTLE = 400
 """With fewer than this left for each coordinate, every run goes at full pace."""
 
@@ -33,8 +33,8 @@ class Frame(NamedTuple):
     """`(D, D)`, or its diagonal."""
     log_size: Array
     """Of the axes, relative to their start."""
-    temperature: Array
-    """The running mean of 1 / beta as the effective sample size would choose it."""
+    log_beta: Array
+    """Its running mean, as the effective sample size would choose it. Only noisy runs use it."""
 
     @property
     def excluded(self) -> Array:
@@ -50,6 +50,7 @@ class Adaptive(eqx.Module):
     `pace`, in (0, 1], sets beta through the effective sample size. A slow run averages over more agents
     before it contracts, and so passes over more local minima. It quickens as the axes shrink, and as
     `iterations`, its budget, runs out. For a `noisy` objective it falls instead, to average out the noise.
+    The frame takes the share max(pace², `stride`) of each step, to offset the momentum of a slow run.
     """
 
     optimizer: Optimizer
@@ -71,14 +72,14 @@ class Adaptive(eqx.Module):
     def tell(self, state: Frame, values: Array) -> Frame:
         before, values = state.agents, jnp.asarray(values, float).ravel()
         pace = self._pace(state, len(values))
-        beta, temperature = self._beta(state, values, pace)
+        beta, log_beta = self._beta(state, values, pace)
         after = self.optimizer.replace(beta=beta).tell(before, values)
         offsets = self.optimizer.ask(before) - before.consensus
         weights = jnp.asarray(Measure(offsets.T, known_values=values).gibbs(beta).weights)
         axes, growth = _adapted(state.axes, offsets, weights - 1 / len(values))
         stride = jnp.maximum(pace**2, self.stride) * (after.consensus - before.consensus)
         consensus = state.consensus + _along(state.axes, stride)
-        return Frame(after, consensus, axes, state.log_size + growth, temperature)
+        return Frame(after, consensus, axes, state.log_size + growth, log_beta)
 
     @property
     def batch_size(self) -> int:
@@ -87,26 +88,28 @@ class Adaptive(eqx.Module):
     def validate(self) -> None:
         self.optimizer.validate()
         number("iterations", self.iterations, at_least=0)
-        if number("pace", self.pace, above=0) > 1:
-            raise ValueError(f"pace must be at most 1; got {self.pace!r}.")
+        for name in ("pace", "stride"):
+            if number(name, getattr(self, name), above=0) > 1:
+                raise ValueError(f"{name} must be at most 1; got {getattr(self, name)!r}.")
 
     def _beta(self, state: Frame, values: Array, pace: Array) -> tuple[Array, Array]:
         k, selection = state.agents.iteration, (FULL_SELECTION * pace) ** 2
         beta = EffectiveSize(selection / (1 + selection)).beta(k, values)
         if not self.noisy:
-            return beta, state.temperature
+            return beta, state.log_beta
         # A beta that depended on this iteration's noise would lead to a median of minimisers, not the mean's.
-        temperature = running_mean(state.temperature, jnp.where(beta > 0, 1 / beta, 0), TEMPERATURE_DECAY, k)
-        return jnp.where(state.temperature > 1e-300, 1 / state.temperature, beta), temperature
+        log_beta = running_mean(
+            state.log_beta, jnp.where(beta > 0, jnp.log(beta), state.log_beta), BETA_DECAY, k
+        )
+        return jnp.where(k > 0, jnp.exp(state.log_beta), beta), log_beta
 
     def _pace(self, state: Frame, n: int) -> Array:
         if self.noisy:
             return self.pace * Geometric(*NOISY_PACES, self.iterations)(state.agents.iteration)
         left = n * jnp.maximum(self.iterations - state.agents.iteration, 1)
         slowest = (EVALUATIONS_TO_SETTLE * len(state.consensus) / left) ** 2
-        return jnp.minimum(
-            1, jnp.maximum(self.pace * jnp.exp(jnp.maximum(-state.log_size - SLOW_SHRINKAGE, 0)), slowest)
-        )
+        quickened = self.pace * jnp.exp(jnp.maximum(-state.log_size - SLOW_SHRINKAGE, 0))
+        return jnp.minimum(1, jnp.maximum(quickened, slowest))
 
 
 def _along(axes: Array, offsets: Array) -> Array:

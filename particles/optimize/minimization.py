@@ -57,7 +57,7 @@ def minimize(
         noisy: minimise the mean of `f(x, seed, *args)`. An iteration's agents share one fresh integer seed.
             A black box that draws its own random numbers is noticed, and needs no such argument.
         restarts: the most runs after the first. Each explores for longer than the one before.
-        xtol: a run ends once its agents lie this close together, in units of `spread`.
+        xtol: a run ends once its agents lie this close together, or this share of a `spread` below 1.
         ftol: a run ends once its agents' values stay this close together.
         target: stop at a value this low.
         max_time: stop after about this many seconds.

@@ -1,7 +1,7 @@
 """The user's objective as a function of a flat point, compiled only where that cannot change its meaning."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple
 
 import equinox as eqx
@@ -55,9 +55,11 @@ def examined(objective: Objective, jit: bool | None) -> Examined:
 
     Tracing alone does not tell: a NumPy function may trace, and lose its random draws and side effects.
     """
-    if jit or (jit is None and isinstance(objective.f, eqx.Module)):
+    if jit:
         with tracing_advice():
             return Examined(_traced(objective), False, 0)
+    if jit is None and isinstance(objective.f, eqx.Module) and (traced := _traced_if_faithful(objective)):
+        return Examined(traced, False, 0)
     start = objective.space.start
     try:
         first = objective.flat(0)(start.copy())
@@ -75,12 +77,17 @@ def examined(objective: Objective, jit: bool | None) -> Examined:
 def _traced_if_faithful(objective: Objective) -> Objective | None:
     try:
         first, second = _traced(objective), _traced(objective)
-    except (TypeError, IndexError):  # JAX's tracer errors are of these two kinds.
+    except (
+        Exception
+    ):  # Code that cannot take a tracer fails in many ways. Real faults recur in the black box.
         return None
     return first if first.trace == second.trace else None
 
 
 def _traced(objective: Objective) -> Objective:
+    if not all(eqx.is_array(leaf) or isinstance(leaf, Hashable) for leaf in jax.tree.leaves(objective.args)):
+        f, args = objective.f, objective.args
+        return _traced(dataclasses.replace(objective, f=lambda *leading: f(*leading, *args), args=()))
     f = with_traced_numbers(objective.f) if isinstance(objective.f, eqx.Module) else _Opaque(objective.f)
     args = jax.tree.map(lambda leaf: np.asarray(leaf) if isinstance(leaf, float) else leaf, objective.args)
     objective = dataclasses.replace(objective, f=f, args=args)

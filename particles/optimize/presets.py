@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from meanfield.arguments import Floats, one_of, whole_number
+from meanfield.arguments import one_of, whole_number
 from particles.optimize.adaptive import Adaptive
 from particles.optimize.methods import CBO, MCBO, AdamCBO
 from particles.optimize.optimizer import Optimizer
@@ -12,16 +12,14 @@ from particles.optimize.schedules import EffectiveSize, Geometric, Staircase
 MOMENTUM_METHODS = ("m-cbo", "adam-cbo")
 
 
-def default(
-    method: str, spread: Floats, budget: int, *, agents: int | None, noisy: bool
-) -> Optimizer | Adaptive:
-    """What `minimize` runs for a method's name, given the first scatter `(D,)` and the evaluations."""
+def default(method: str, dim: int, budget: int, *, agents: int | None, noisy: bool) -> Optimizer | Adaptive:
+    """What `minimize` runs for a method's name, given the dimension and the number of evaluations."""
     is_first_order = one_of("method", method, (*MOMENTUM_METHODS, "cbo")) == "cbo"
-    usual = 50 if is_first_order else 8 + 2 * int(3 * math.log(len(spread)))
+    usual = 50 if is_first_order else 8 + 2 * int(3 * math.log(dim))
     agents = whole_number("agents", usual if agents is None else agents, at_least=2)
     iterations = max(1, budget // agents)
     if is_first_order:
-        return CBO(agents=agents, sigma=2.5, beta=EffectiveSize(0.97), dt=0.2, centred=False)
+        return CBO(agents=agents, sigma=9.0, beta=EffectiveSize(0.99), dt=0.01, centred=False)
     # The frame sets beta, and makes any constant sigma as good as another.
     shared: dict[str, Any] = {"agents": agents, "sigma": 0.6, "beta": 0.0}
     if method == "adam-cbo":

@@ -70,7 +70,7 @@ class Run(eqx.Module):
         flat_for = jnp.where(is_flat, state.flat_for + 1, 0)
         scatter = jnp.abs(free - swarm.consensus).mean(0)
         is_usable = lowest < jnp.inf
-        has_gathered = (scatter <= self.xtol * self.space.spread).all()
+        has_gathered = (scatter <= self.xtol * jnp.minimum(self.space.spread, 1)).all()
         consensus = self.space.folded(swarm.consensus)
         if self.noisy:  # Iteration k weighs about k², so that the start is forgotten.
             mean = state.consensus + (consensus - state.consensus) * 3 / (state.clock + 3)

@@ -52,23 +52,28 @@ class EffectiveSize(eqx.Module):
     lost: Any
 
     def beta(self, k: Array, values: Array) -> Array:
-        usable = values < jnp.inf
-        gaps = jnp.where(usable, values - jnp.min(jnp.where(usable, values, jnp.inf)), 0)
-        wanted = (1 - at_time(self.lost, k)) * usable.sum()
+        return _beta_that_loses(at_time(self.lost, k), values)
 
-        def halve(_: int, bracket: tuple[Array, Array]) -> tuple[Array, Array]:
-            low, high = bracket
-            middle = (low + high) / 2
-            weights = jnp.where(usable, jnp.exp(-jnp.exp(middle) * gaps), 0)
-            too_flat = weights.sum() ** 2 > wanted * jnp.sum(weights**2)
-            return jnp.where(too_flat, middle, low), jnp.where(too_flat, high, middle)
 
-        # In log beta: from weights that are all but equal, to weights on the best agents alone.
-        widest, narrowest = gaps.max(), jnp.min(jnp.where(gaps > 0, gaps, jnp.inf))
-        largest = jnp.log(jnp.finfo(gaps.dtype).max) - 1
-        bracket = (
-            jnp.minimum(-7 - jnp.log(widest), largest),
-            jnp.clip(4 - jnp.log(narrowest), -largest, largest),
-        )
-        low, high = jax.lax.fori_loop(0, BISECTIONS, halve, bracket)
-        return jnp.where(widest > 0, jnp.exp((low + high) / 2), 0)
+@jax.jit
+def _beta_that_loses(lost: Array, values: Array) -> Array:
+    usable = values < jnp.inf
+    gaps = jnp.where(usable, values - jnp.min(jnp.where(usable, values, jnp.inf)), 0)
+    wanted = (1 - lost) * usable.sum()
+
+    def halve(_: int, bracket: tuple[Array, Array]) -> tuple[Array, Array]:
+        low, high = bracket
+        middle = (low + high) / 2
+        weights = jnp.where(usable, jnp.exp(-jnp.exp(middle) * gaps), 0)
+        too_flat = weights.sum() ** 2 > wanted * jnp.sum(weights**2)
+        return jnp.where(too_flat, middle, low), jnp.where(too_flat, high, middle)
+
+    # In log beta: from weights that are all but equal, to weights on the best agents alone.
+    widest, narrowest = gaps.max(), jnp.min(jnp.where(gaps > 0, gaps, jnp.inf))
+    largest = jnp.log(jnp.finfo(gaps.dtype).max) - 1
+    bracket = (
+        jnp.minimum(-7 - jnp.log(widest), largest),
+        jnp.clip(4 - jnp.log(narrowest), -largest, largest),
+    )
+    low, high = jax.lax.fori_loop(0, BISECTIONS, halve, bracket)
+    return jnp.where(widest > 0, jnp.exp((low + high) / 2), 0)

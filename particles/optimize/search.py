@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 EVALUATIONS_PER_COORDINATE = 10_000
 SLOWDOWN = 5
+"""Divides the pace at each restart."""
 COPIES_OF_STATE = 12
 
 SUCCESSES = {
@@ -32,6 +33,8 @@ SUCCESSES = {
     Ending.XTOL: "The agents gathered within xtol.",
     Ending.FTOL: "The agents' values agreed within ftol and rounding.",
 }
+FAILURES = {Ending.NO_USABLE_VALUE: "The last run strayed to where f is NaN or +inf. Give bounds."}
+UNFINISHED = "The best run has not converged. Allow more max_evals."
 
 
 class Search:
@@ -69,7 +72,7 @@ class Search:
         max_evals = whole_number(
             "max_evals", EVALUATIONS_PER_COORDINATE * dim if max_evals is None else max_evals
         )
-        optimizer = _checked(method, agents, self.space, max_evals - reserved, noisy)
+        optimizer = _checked(method, agents, dim, max_evals - reserved, noisy)
         self.batch_size = optimizer.batch_size
         whole_number("max_evals", max_evals, at_least=self.batch_size + reserved)
         self._iterations = (max_evals - reserved) // self.batch_size
@@ -143,7 +146,7 @@ class Search:
             consensus=self.space.structured(consensus),
             success=bool(message),
             status=0 if message else 1,
-            message=message or "The best run has not converged. Allow more max_evals.",
+            message=message or FAILURES.get(Ending(int(self._state.ending)), UNFINISHED),
             nfev=self._clock * self.batch_size,
             nit=self._clock,
             restarts=self._restarted,
@@ -154,11 +157,11 @@ class Search:
         key = jax.random.key(self._rng.integers(2**63), impl="threefry2x32")
         self._state: Progress = compiled(Run.start, self._run)(key, clock, best, best_value)
         self._tell = compiled(Run.tell, self._run)
-        self._clock = self._began = int(clock)
+        self._clock = int(clock)
 
     def _accept(self, state: Progress) -> None:
         ending, clock = Ending(int(state.ending)), int(state.clock)
-        _raise_if_failed(ending, clock, is_first=clock == self._began + 1)
+        _raise_if_failed(ending, clock, can_restart=clock > 1 and not self.noisy)
         self._state, self._clock, self.done = state, clock, clock == self._iterations
         if ending == Ending.NOT_YET:
             return
@@ -178,19 +181,19 @@ class Search:
         self._start(state.clock, state.best, state.best_value)
 
 
-def _checked(method: Any, agents: int | None, space: Space, budget: int, noisy: bool) -> Optimizer | Adaptive:
+def _checked(method: Any, agents: int | None, dim: int, budget: int, noisy: bool) -> Optimizer | Adaptive:
     if not isinstance(method, Optimizer | Adaptive):
-        method = default(method, space.spread, budget, agents=agents, noisy=noisy)
+        method = default(method, dim, budget, agents=agents, noisy=noisy)
     elif agents is not None:
         raise ValueError(f"agents = {agents} applies to a named method; set it in the optimiser itself.")
     method.validate()
     agents = (method.optimizer if isinstance(method, Adaptive) else method).agents
-    size = 8 * COPIES_OF_STATE * agents * len(space.start)
-    require_memory(f"agents = {agents:,} in {len(space.start):,} dimensions", size, "Use fewer agents.")
+    size = 8 * COPIES_OF_STATE * agents * dim
+    require_memory(f"agents = {agents:,} in {dim:,} dimensions", size, "Use fewer agents.")
     return method
 
 
-def _raise_if_failed(ending: Ending, iteration: int, is_first: bool) -> None:
+def _raise_if_failed(ending: Ending, iteration: int, can_restart: bool) -> None:
     """A run that strays to where f is undefined just ends. One that starts there is an error."""
     if ending == Ending.MINUS_INFINITY:
         raise NumericalError(f"The objective is -inf at a point of iteration {iteration}. Give bounds.")
@@ -199,8 +202,8 @@ def _raise_if_failed(ending: Ending, iteration: int, is_first: bool) -> None:
             f"The agents diverged by iteration {iteration}. If the objective has no minimum, give bounds; "
             "if the optimiser's settings are your own, reduce dt or sigma."
         )
-    if ending == Ending.NO_USABLE_VALUE and is_first:
+    if ending == Ending.NO_USABLE_VALUE and not can_restart:
         raise NumericalError(
-            f"The objective is NaN or +inf at every point of iteration {iteration}, around x0. "
+            f"The objective is NaN or +inf at every point of iteration {iteration}. "
             "Move x0, reduce spread or give bounds."
         )

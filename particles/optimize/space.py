@@ -50,7 +50,7 @@ class Space(eqx.Module):
         if not self.start.size:
             raise ValueError(f"x0 must hold at least one number; got {x0!r}.")
         self.limits = None if bounds is None else _limits(bounds, self.start)
-        self.spread = _spread(spread, self.limits, len(self.start))
+        self.spread = _spread(spread, self.limits, self.start)
 
     def folded(self, points: Array) -> Array:
         """Free points mirrored into the bounds. Clipping would flatten the objective outside them."""
@@ -95,10 +95,12 @@ def _limits(bounds: Any, start: Floats) -> Floats:
     return limits
 
 
-def _spread(spread: Any, limits: Floats | None, dim: int) -> Floats:
+def _spread(spread: Any, limits: Floats | None, start: Floats) -> Floats:
+    dim = len(start)
     if spread is None:
         widths = np.full(dim, np.inf) if limits is None else limits[1] - limits[0]
-        return np.where(widths < np.inf, widths / 4, 1)
+        # Around a huge start, a scatter of 1 would be lost to rounding.
+        return np.where(widths < np.inf, widths / 4, np.maximum(1, 1e-6 * np.abs(start)))
     lengths = finite_array("spread", spread).ravel()
     if lengths.size not in (1, dim) or lengths.min() <= 0:
         raise ValueError(f"spread must be a positive number or {dim} of them; got {spread!r}.")

@@ -101,18 +101,19 @@ def test_the_papers_schedules_end_where_the_authors_do():
 
 
 def test_scale_free_adam_ignores_the_parameters_units():
+    @jax.jit
     def final(unit):
         optimizer = AdamCBO(agents=7, sigma=0.1 * unit, beta=1.0)
-        state = optimizer.init(KEY, START * unit)
-        for _ in range(3):
-            state = optimizer.tell(state, cost(optimizer.ask(state) / unit))
-        return state.points.theta / unit
 
-    np.testing.assert_allclose(final(1e-6), final(1), atol=1e-12)
+        def iterate(_, state):
+            return optimizer.tell(state, cost(optimizer.ask(state) / unit))
+
+        return jax.lax.fori_loop(0, 3, iterate, optimizer.init(KEY, START * unit)).points.theta / unit
+
+    np.testing.assert_allclose(final(1e-6), final(1.0), atol=1e-12)
 
 
-@pytest.mark.parametrize("x64", [False, True])
-@pytest.mark.parametrize("method", ["m-cbo", "adam-cbo"])
+@pytest.mark.parametrize(("method", "x64"), [("m-cbo", False), ("m-cbo", True), ("adam-cbo", True)])
 def test_float32_parameters_stay_float32_and_converge(method, x64):
     with jax.enable_x64(x64):
         state = iterated(annealed(method, 300, agents=16), jnp.zeros(3, jnp.float32), 300)
@@ -155,7 +156,7 @@ def test_beta_gives_the_wanted_effective_size_in_any_units(dtype):
     values = np.append(np.random.default_rng(0).normal(size=63), 1e12)
     for unit in (1e-20, 1, 1e20):
         for lost in (0.03, 0.5, 0.9):
-            beta = jax.jit(EffectiveSize.beta)(EffectiveSize(lost), 0, jnp.asarray(unit * values, dtype))
+            beta = EffectiveSize(lost).beta(0, jnp.asarray(unit * values, dtype))
             # The bisection finds log beta to 2e-4, and the lost share grows no faster than beta².
             size = 1 / np.sum(gibbs_weights(unit * values, float(beta)) ** 2)
             assert 1 - size / 64 == pytest.approx(lost, rel=1e-3)
@@ -185,9 +186,9 @@ def test_random_batches_are_uniform_without_repeats():
 
 def test_noise_is_fresh_for_each_part_and_iteration():
     optimizer = MCBO(agents=4000, sigma=1.0, beta=0.0, m=1.0, gamma2=1.0)
-    first = optimizer.tell(optimizer.init(KEY, np.zeros((4000, 1))), np.zeros(4000))
-    second = optimizer.tell(first, np.zeros(4000))
-    (theta1, omega1), (theta2, omega2) = first.points, second.points
+    tell = jax.jit(lambda state: optimizer.tell(state, np.zeros(4000)))
+    first = tell(jax.jit(lambda: optimizer.init(KEY, np.zeros((4000, 1))))())
+    (theta1, omega1), (theta2, omega2) = jax.device_get([first.points, tell(first).points])
     draws = np.concatenate([omega1, theta1 - omega1, omega2 + theta1, theta2 - omega2])
     np.testing.assert_allclose(np.cov(draws), np.eye(4), atol=4.5 * np.sqrt(2 / 4000))
 

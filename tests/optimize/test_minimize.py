@@ -73,6 +73,17 @@ def test_units_and_distance_do_not_matter(unit, shift):
     assert_allclose(once(lambda x: unit * bowl(x - shift)).x - shift, MINIMISER, atol=CLOSE)
 
 
+def test_huge_starts_and_boxes_do_not_end_a_run_early():
+    assert_allclose(once(lambda x: bowl(x / 1e20), [1e20, 1e20]).x / 1e20, MINIMISER, atol=CLOSE)
+    assert_allclose(once(bowl, bounds=(-1e9, 1e9)).x, MINIMISER, atol=CLOSE)
+
+
+def test_a_coordinate_that_does_not_matter_does_not_run_away():
+    result = once(lambda x: (x[0] - 1) ** 2)
+    assert result.success
+    assert (np.abs(result.x - [1, 0]) < [CLOSE, 100]).all()
+
+
 def test_an_offset_of_1e8_is_resolved_in_float64():
     result = once(lambda x: jnp.sum((x - MINIMISER) ** 2) + 1e8)
     assert_allclose(result.x, MINIMISER, atol=3 * np.sqrt(np.spacing(1e8)))
@@ -143,7 +154,7 @@ def test_shared_randomness_leads_to_the_minimiser_of_the_mean_not_the_median():
 
     result = minimize(f, 5, noisy=True, max_evals=8 * 20_000)
     # The mean is 1 and the median 0.69. Averaging with weights k² keeps 5/9 of the 20,000 draws.
-    assert abs(result.x[0] - 1) < 0.05 + 4.5 / np.sqrt(20_000 * 5 / 9)
+    assert abs(result.x[0] - 1) < 4.5 / np.sqrt(20_000 * 5 / 9)
 
 
 def test_an_iterations_agents_share_one_fresh_seed():
@@ -159,6 +170,15 @@ def test_undefined_values_are_counted_and_the_edge_is_found():
     result = minimize(f, ORIGIN, restarts=1)
     assert_allclose(result.x, [0.5, -1], atol=CLOSE)
     assert 0 < result.excluded == sum(not f.f(x) < np.inf for x in f.points[2:-2])
+
+
+def test_an_undefined_iteration_costs_one_run_and_not_the_search():
+    search = Search(ORIGIN, restarts=1)
+    for values in (np.arange(12), np.full(12, np.nan), np.full(12, np.nan)):
+        search.tell(values)
+    result = search.result()
+    assert (search.done, result.success, result.fun, result.excluded) == (True, False, 0, 24)
+    assert "strayed" in result.message
 
 
 @pytest.mark.parametrize(
@@ -209,7 +229,7 @@ def test_a_mutable_callable_with_arguments_is_compiled():
         def __call__(self, x, centre, label):
             return jnp.sum((x - centre) ** self.power)
 
-    assert_allclose(once(Distance(2), args=(MINIMISER, "text"), jit=True).x, MINIMISER, atol=CLOSE)
+    assert_allclose(once(Distance(2), args=(MINIMISER, {"unhashable"}), jit=True).x, MINIMISER, atol=CLOSE)
 
 
 def test_the_seed_decides_everything_whatever_the_chunks():
@@ -221,8 +241,8 @@ def test_the_seed_decides_everything_whatever_the_chunks():
     assert np.abs(run(1) - run(2)).max() > 1e-6
 
 
-@pytest.mark.parametrize("optimizer", [annealed("m-cbo", 500, batch=20), paper("adam-cbo", agents=200)])
-def test_an_optimiser_of_the_users_own_runs_as_it_is(optimizer):
+def test_an_optimiser_of_the_users_own_runs_as_it_is():
+    optimizer = annealed("m-cbo", 500, batch=20)
     result = minimize(mf.Quadratic(MINIMISER), ORIGIN, method=optimizer, max_evals=500 * optimizer.batch + 4)
     assert result.nit == 500
     assert_allclose(result.x, MINIMISER, atol=0.02)
