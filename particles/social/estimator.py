@@ -34,7 +34,7 @@ class Estimator:
         self.sums.add(products, steps=samples.inputs.shape[-1])
 
     def equation(self, dt: float, total: Floats | None = None) -> Riccati | EstimatedRiccati:
-        total = self.sums.total() if total is None else total
+        total = self.sums.total if total is None else total
         return self.features.equation(fit(total, dt, self.derivative), self.weights)
 
     def standard_errors(self, dt: float, X: Floats, K: Floats) -> tuple[Floats, Floats]:

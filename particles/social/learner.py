@@ -94,7 +94,7 @@ class Learner:
             # Until the data determine an estimate there is no step to take. `result` says if they never do.
             if steps == to_update:
                 with contextlib.suppress(NumericalError, np.linalg.LinAlgError):
-                    self._online.step(data.times[first], self.equation())
+                    self._online.step(data.times[first], sums.steps, self.equation)
 
     def equation(self) -> Riccati | EstimatedRiccati:
         """The present estimate: the equations of P and Π as a batch of two, or that of diag(P, Π)."""

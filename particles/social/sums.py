@@ -1,6 +1,6 @@
 """The running sums that are a learner's whole memory, and the regression on them."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -32,6 +32,7 @@ class Sums:
 
     def __init__(self) -> None:
         self.batches: list[Floats] = []
+        self.total: Any = 0.0
         self.steps = 0
         self._length = 1
 
@@ -45,13 +46,11 @@ class Sums:
             self.batches.append(products)
         else:
             self.batches[-1] = self.batches[-1] + products
+        self.total = self.total + products
         self.steps += steps
         if self.steps == MOST_BATCHES * self._length:
             self.batches = list(np.add(self.batches[::2], self.batches[1::2]))
             self._length *= 2
-
-    def total(self) -> Floats:
-        return np.sum(self.batches, axis=0)
 
     def leaving_one_out(self) -> tuple[Floats, Floats]:
         """The totals without each batch in turn, and the share of the samples that each total holds."""
