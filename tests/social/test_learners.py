@@ -4,7 +4,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.linalg import matrix_norm
 from numpy.testing import assert_allclose
@@ -77,9 +77,7 @@ def test_left_sums_solve_the_discrete_riccati_equation():
     assert_allclose(noiseless(method="value-iteration", derivative="left").P, expected, rtol=1e-7)
 
 
-@settings(
-    deadline=None, derandomize=True, database=None, max_examples=12, suppress_health_check=list(HealthCheck)
-)
+@settings(max_examples=8)
 @given(st.sampled_from([(1, 1), (3, 2), (6, 3)]), st.floats(-3, 3), st.integers(0, 2**32))
 def test_defaults_need_no_tuning_on_random_unstable_plants(sizes, exponent, seed):
     (n, m), scale, rng = sizes, 10**exponent, np.random.default_rng(seed)

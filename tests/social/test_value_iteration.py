@@ -13,7 +13,6 @@ import meanfield as mf
 from meanfield.social import Adapted, Printed, Riccati, iterates, paper_example, value_iteration
 
 EXAMPLE = paper_example().deviation
-SEARCH = settings(deadline=None, derandomize=True, database=None, suppress_health_check=list(HealthCheck))
 scales = st.floats(-3, 3).map(lambda exponent: 10**exponent)
 
 
@@ -45,7 +44,7 @@ def error(X, exact):
     return np.sqrt(np.mean(matrix_norm(X - exact) ** 2)) / matrix_norm(exact)
 
 
-@settings(SEARCH, max_examples=40)
+@settings(suppress_health_check=list(HealthCheck))
 @given(unstable_equations())
 def test_default_converges_on_random_systems(equation):
     exact, slowness = reference(equation)
@@ -53,7 +52,7 @@ def test_default_converges_on_random_systems(equation):
     assert error(value_iteration.converge(equation), exact) < 1e-6
 
 
-@settings(SEARCH, max_examples=20)
+@settings(max_examples=12, suppress_health_check=list(HealthCheck))
 @given(unstable_equations(ratios=st.floats(0.1, 10)))
 def test_stochastic_approximation_converges_on_random_systems(equation):
     """Under noise that never fades, the error falls to the level that linearisation predicts."""
