@@ -5,6 +5,8 @@ from typing import Annotated, Any
 
 import typer
 
+from verification import control_commands
+
 app = typer.Typer(
     help="Check theorems about mean-field particle methods by computation.",
     no_args_is_help=True,
@@ -39,6 +41,10 @@ def verify(
     except OSError as error:
         raise typer.BadParameter(str(error), param_hint="--out") from None
     raise typer.Exit(0 if verify_all(entries, target, out, seed, budget) else 1)
+
+
+app.command()(control_commands.train)
+app.command()(control_commands.figures)
 
 
 @app.command("list")

@@ -1,0 +1,131 @@
+"""Any Gymnasium environment as a task. Its episodes run in Python, so it is slow beside a `Problem`."""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import Any, ClassVar
+
+import equinox as eqx
+import jax
+import numpy as np
+from jax import Array
+
+from meanfield.arguments import Floats, whole_number
+from meanfield.compilation import compiled
+from particles.control.policies import AnyPolicy, actions_on_paths
+from particles.control.problem import Task
+from particles.control.recipe import Recipe
+
+
+class Environment(Task):
+    """The cost of an episode is minus its return. Agents share episodes by sharing their seeds.
+
+    A policy sees the flattened observation, and t counts steps. Its output is clipped to a `Box`. Of two
+    `Discrete` actions a positive output picks the second; of more, the largest output picks.
+
+    Args:
+        source: an id for `gymnasium.make`, or a function that returns a new environment.
+        steps: the longest episode; by default the environment's time limit.
+
+    >>> Environment("CartPole-v1").steps
+    500
+    """
+
+    pool: "_Pool"
+    episodic: ClassVar[bool] = True
+    traceable: ClassVar[bool] = False
+
+    def __init__(self, source: str | Callable[[], Any], *, steps: int | None = None) -> None:
+        import gymnasium
+
+        if not isinstance(source, str) and not callable(source):
+            raise TypeError(f"source must be an id, or a function that makes an environment; got {source!r}.")
+        self.pool = _Pool(source)
+        try:
+            (first,) = self.pool.take(1)
+        except gymnasium.error.Error as error:
+            raise ValueError(f"Gymnasium cannot make source={source!r}: {error}") from error
+        if not isinstance(first.action_space, gymnasium.spaces.Box | gymnasium.spaces.Discrete):
+            raise ValueError(f"The action space must be a Box or Discrete; got {first.action_space}.")
+        limit = steps or getattr(first.spec, "max_episode_steps", None)
+        if limit is None:
+            raise ValueError("This environment has no time limit; give steps, the longest episode.")
+        self.steps = whole_number("steps", limit)
+        choices = int(getattr(first.action_space, "n", 0))
+        self.action_shape = (choices if choices > 2 else math.prod(first.action_space.shape or ()),)
+        self.t_end = float(self.steps)
+
+    @property
+    def observation_shape(self) -> tuple[int, ...]:
+        from gymnasium.spaces import flatdim
+
+        return (flatdim(self.pool.made[0].observation_space),)
+
+    def recipe(self, policy: str | None) -> Recipe:
+        return Recipe(policy=policy or "mlp", paths=4, iterations=100, sigma=(1, 0.3), ess=(0.5, 0.8))
+
+    def chances(self, rng: np.random.Generator, paths: int) -> Iterator[list[int]]:
+        """The seeds of the episodes."""
+        while True:
+            yield rng.integers(2**31, size=paths).tolist()
+
+    def costs(self, policies: AnyPolicy, chance: list[int]) -> Floats:
+        arrays = jax.tree.leaves(eqx.filter(policies, eqx.is_array))
+        return self._play(compiled(_act, policies), len(arrays[0]) if arrays else 1, chance)[0]
+
+    def idle_observations(self, chance: list[int]) -> Floats:
+        return self._play(lambda t, x: np.zeros((*x.shape[:2], *self.action_shape)), 1, chance)[1]
+
+    def _play(self, act: Callable[..., Any], agents: int, seeds: list[int]) -> tuple[Floats, Floats]:
+        """The costs `(agent, path)`, and what the first agent saw. Nothing is stepped after its end."""
+        paths = len(seeds)
+        running = dict(zip(np.ndindex(agents, paths), self.pool.take(agents * paths), strict=True))
+        x, costs, seen = np.empty((agents, paths, *self.observation_shape)), np.zeros((agents, paths)), []
+        for episode, environment in running.items():
+            x[episode] = self._flat(environment.reset(seed=seeds[episode[1]])[0])
+        for step in range(self.steps):
+            seen.append(x[0].copy())
+            outputs = np.asarray(act(np.asarray(step, float), x))
+            actions, diverged = self._decoded(np.nan_to_num(outputs)), np.isnan(outputs.max(axis=-1))
+            for episode, environment in list(running.items()):
+                observation, reward, terminated, truncated, _ = environment.step(actions[episode])
+                x[episode] = self._flat(observation)
+                costs[episode] += np.nan if diverged[episode] else -reward
+                if terminated or truncated:
+                    del running[episode]
+            if not running:
+                break
+        return costs, np.concatenate(seen)
+
+    def _flat(self, observation: Any) -> Any:
+        from gymnasium.spaces import flatten
+
+        return flatten(self.pool.made[0].observation_space, observation)
+
+    def _decoded(self, outputs: Floats) -> np.ndarray:
+        space = self.pool.made[0].action_space
+        if hasattr(space, "n"):
+            return space.start + (
+                outputs.argmax(axis=-1) if space.n > 2 else (outputs[..., 0] > 0) * (space.n - 1)
+            )
+        return (
+            outputs.reshape(*outputs.shape[:2], *space.shape).clip(space.low, space.high).astype(space.dtype)
+        )
+
+
+class _Pool:
+    """Environments are made once and then reset."""
+
+    def __init__(self, source: str | Callable[[], Any]) -> None:
+        self.source = source
+        self.made: list[Any] = []
+
+    def take(self, count: int) -> list[Any]:
+        import gymnasium
+
+        while len(self.made) < count:
+            self.made.append(gymnasium.make(self.source) if isinstance(self.source, str) else self.source())
+        return self.made[:count]
+
+
+def _act(policies: AnyPolicy, t: Array, x: Array) -> Array:
+    return eqx.filter_vmap(lambda policy, x: actions_on_paths(policy, t, x.T).T)(policies, x)

@@ -1,0 +1,63 @@
+"""What the figures share: trained policies, and a folder to write to."""
+
+import csv
+import dataclasses
+import math
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from meanfield.results import replacing
+from particles.control.problem import Task
+from particles.control.scoring import Score, score
+from particles.control.training import Training, train
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+Rows = list[dict[str, Any]]
+
+
+@dataclasses.dataclass
+class Study:
+    """`effort` scales the iterations of every training and the paths of every score."""
+
+    folder: Path
+    seed: int = 0
+    effort: float = 1.0
+    trainer: Callable[..., Training] = train
+    _trained: dict[str, Training] = dataclasses.field(default_factory=dict, init=False)
+
+    def scaled(self, count: int) -> int:
+        return max(2, round(self.effort * count))
+
+    def train(self, problem: Task, policy: str | None = None, **settings: Any) -> Training:
+        """Figures that need the same policy share one training."""
+        name = repr((problem, policy, settings))
+        if name not in self._trained:
+            iterations = self.scaled(settings.pop("iterations", problem.recipe(policy).iterations))
+            result = self.trainer(problem, seed=self.seed, policy=policy, iterations=iterations, **settings)
+            if result.interrupted:
+                raise KeyboardInterrupt
+            self._trained[name] = result
+        return self._trained[name]
+
+    def score(self, problem: Task, result: Training, standard_error: float, **options: Any) -> Score:
+        standard_error /= math.sqrt(self.effort)
+        return score(
+            problem, result.policy, seed=self.seed, paths=100, standard_error=standard_error, **options
+        )
+
+    def write(self, name: str, rows: Rows, figure: "Figure | None" = None) -> None:
+        """The numbers go to `name.csv` and their picture to `name.png`."""
+        with replacing(self.folder / f"{name}.csv") as draft, draft.open("w", newline="") as file:
+            writer = csv.DictWriter(file, list(rows[0]))
+            writer.writeheader()
+            writer.writerows({key: _rounded(value) for key, value in row.items()} for row in rows)
+        if figure is not None:
+            with replacing(self.folder / f"{name}.png") as draft:
+                figure.savefig(draft, dpi=150)
+
+
+def _rounded(value: Any) -> Any:
+    return f"{value:.6g}" if isinstance(value, float) else value

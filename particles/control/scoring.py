@@ -1,0 +1,164 @@
+"""The cost of a policy on fresh paths, in double precision and with a standard error."""
+
+import dataclasses
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from meanfield.arguments import Floats, finite_array, number, whole_number
+from meanfield.compilation import compiled
+from meanfield.errors import NumericalError
+from meanfield.model import tracing_advice, with_traced_numbers
+from meanfield.precision import in_float64
+from particles.control.policies import AnyPolicy
+from particles.control.problem import ControlledSDE, Problem, Task
+from particles.control.rollout import Chance, rollout
+
+#: A batch of paths holds about this many numbers, which bounds memory and lets Ctrl-C in.
+BATCH_NUMBERS = 2**21
+MAX_PATHS = 10**8
+SCORING, TRAINING = 0, 1
+
+
+@dataclasses.dataclass(frozen=True)
+class Score:
+    """A mean cost. For an episodic task, the mean return is minus the cost."""
+
+    cost: float
+    standard_error: float
+    paths: int
+    steps: int
+
+
+def stream(seed: int, purpose: int = SCORING) -> np.random.Generator:
+    """Training and scoring never share a path, even under one seed."""
+    return np.random.default_rng([purpose, whole_number("seed", seed, at_least=0)])
+
+
+@in_float64
+def score(
+    problem: Task,
+    policy: AnyPolicy,
+    *,
+    seed: int,
+    paths: int = 1000,
+    standard_error: float | None = None,
+    steps: int | None = None,
+    t: float = 0,
+) -> Score:
+    """The mean cost of `policy` on `paths` fresh paths, or on as many more as `standard_error` needs.
+
+    Paths start at time `t` and take `steps` steps, by default the problem's own.
+
+    >>> from particles.control import LQG
+    >>> idle = score(LQG(2, steps=1), lambda t, x: 0 * x, seed=0, standard_error=0.01)
+    >>> abs(idle.cost - LQG(2).idle_cost()) < 4 * idle.standard_error
+    True
+    """
+    problem, paths = checked_task(problem).with_steps(steps), whole_number("paths", paths, at_least=2)
+    target = math.inf if standard_error is None else number("standard_error", standard_error, above=0)
+    check_policy(problem, policy)
+    sample = _batches(problem, policy, _start_time(problem, t), paths, stream(seed))
+    batches, wanted = [_finite(next(sample))], paths
+    while wanted <= MAX_PATHS:
+        while len(batches) * len(batches[0]) < wanted:
+            batches.append(_finite(next(sample)))
+        costs = np.concatenate(batches)[:wanted]
+        error = float(costs.std(ddof=1)) / math.sqrt(wanted)
+        if error <= target:
+            return Score(float(costs.mean()), error, wanted, problem.steps)
+        wanted = math.ceil(1.05 * wanted * (error / target) ** 2)
+    raise ValueError(
+        f"The score would need {wanted:.2g} paths and the limit is {MAX_PATHS:.0g}. "
+        "Ask for fewer paths or a larger standard_error."
+    )
+
+
+@in_float64
+def trajectories(problem: Problem, policy: AnyPolicy, *, seed: int, paths: int = 100) -> Floats:
+    """The states `(path, step + 1, *state)` of fresh paths."""
+    check_policy(problem, policy)
+    states = compiled(_states, (with_traced_numbers(problem), policy))(_one_batch(problem, seed, paths))
+    return np.moveaxis(_finite(states), -1, 0)
+
+
+@in_float64
+def costs_to_go(
+    problem: Problem, policy: AnyPolicy, t: float, states: Any, *, seed: int, paths: int = 1000
+) -> Floats:
+    """The mean cost of `policy` from each of `states` `(n, *state)` at time `t`, on shared noise."""
+    check_policy(problem, policy)
+    states, start = finite_array("states", states), _start_time(problem, t)
+    if states.shape[1:] != problem.state_shape:
+        raise ValueError(f"states must have shape (n, *{problem.state_shape}); got {states.shape}.")
+    chance, costs = _one_batch(problem, seed, paths), compiled(_costs, (with_traced_numbers(problem), policy))
+    starts = (np.broadcast_to(x[..., None], chance.starts.shape) for x in states)
+    return np.array([_finite(costs(chance._replace(starts=x), start)).mean() for x in starts])
+
+
+def checked_task(problem: Any) -> Task:
+    if not isinstance(problem, Task):
+        raise TypeError(
+            f"problem must be a control problem such as LQG(dim=2); got {problem!r}. Build your own with "
+            "from_dynamics, from_step or Environment."
+        )
+    return problem
+
+
+def check_policy(problem: Task, policy: Any) -> None:
+    """Refuse a policy whose actions would only broadcast against the problem's."""
+    if not callable(policy):
+        raise TypeError(f"policy must be a function (t, x) -> action, such as result.policy; got {policy!r}.")
+    with tracing_advice():
+        shape = jax.eval_shape(
+            lambda t, x: jnp.atleast_1d(jnp.asarray(policy(t, x))), 0.0, np.zeros(problem.observation_shape)
+        ).shape
+    if shape != problem.action_shape:
+        raise ValueError(f"policy must return an action of shape {problem.action_shape}; got shape {shape}.")
+
+
+def _start_time(problem: Task, t: float) -> Floats:
+    if not 0 <= number("t", t) <= (problem.t_end if isinstance(problem, ControlledSDE) else 0):
+        raise ValueError(f"t must lie between 0 and t_end, and be 0 unless the problem is an SDE; got {t!r}.")
+    return np.asarray(t, np.float64).reshape(())
+
+
+def _batches(
+    problem: Task, policy: AnyPolicy, t: Floats, paths: int, rng: np.random.Generator
+) -> Iterator[Any]:
+    """Without end, the costs of more paths."""
+    if not isinstance(problem, Problem):
+        swarm_of_one = jax.tree.map(lambda leaf: leaf[None] if eqx.is_array(leaf) else leaf, policy)
+        return (problem.costs(swarm_of_one, seeds)[0] for seeds in problem.chances(rng, min(paths, 250)))
+    fitting = int(np.clip(BATCH_NUMBERS // (problem.steps * math.prod(problem.state_shape)), 8, 4096))
+    costs = compiled(_costs, (with_traced_numbers(problem), policy))
+    # A power of two fills the processor's vectors.
+    return (costs(chance, t) for chance in problem.chances(rng, 2 ** int(math.log2(fitting))))
+
+
+def _one_batch(problem: Problem, seed: int, paths: int) -> Chance:
+    if not isinstance(problem, Problem):
+        raise TypeError(f"problem must have a compiled simulator; got {type(problem).__name__}.")
+    return next(problem.chances(stream(seed), whole_number("paths", paths)))
+
+
+def _costs(system: tuple[Problem, AnyPolicy], chance: Chance, t: Array) -> Array:
+    paths = rollout(*system, chance, t)
+    return paths.cost - paths.control_variate
+
+
+def _states(system: tuple[Problem, AnyPolicy], chance: Chance) -> Array:
+    return rollout(*system, chance).states
+
+
+def _finite(values: Any) -> Floats:
+    values = np.asarray(values, np.float64)
+    if not np.isfinite(values).all():
+        raise NumericalError("A path diverged under this policy, so it has no finite cost. Try more steps.")
+    return values

@@ -1,0 +1,58 @@
+"""Policies on disk: a NumPy archive of their arrays, and a JSON header that says how to rebuild them."""
+
+import dataclasses
+import json
+import os
+import zipfile
+from typing import Any
+
+import equinox as eqx
+import jax
+import numpy as np
+
+from meanfield.results import replacing
+from particles.control.policies import POLICIES, AnyPolicy, Policy, Signature
+
+FORMAT_VERSION = 1
+
+
+def save(policy: AnyPolicy, path: str | os.PathLike[str]) -> None:
+    """Write a policy. A failed write leaves an earlier file as it was."""
+    if not isinstance(policy, eqx.Module):
+        raise TypeError(
+            f"policy must be an Equinox module, such as result.policy; got {type(policy).__name__}."
+        )
+    name = next((name for name, kind in POLICIES.items() if type(policy) is kind), None)
+    signature = dataclasses.asdict(policy.signature) if name and isinstance(policy, Policy) else None
+    header = json.dumps({"format": FORMAT_VERSION, "policy": name, "signature": signature})
+    with replacing(path) as draft, draft.open("wb") as file:
+        np.savez(file, *jax.tree.leaves(eqx.filter(policy, eqx.is_array)), header=header)
+
+
+def load(path: str | os.PathLike[str], like: AnyPolicy | None = None) -> AnyPolicy:
+    """Read what `save` wrote. A module of your own needs `like`, another instance with the same shapes."""
+    try:
+        with zipfile.ZipFile(path), np.load(path, allow_pickle=False) as archive:
+            header = json.loads(archive["header"].item())
+            arrays = [archive[f"arr_{index}"] for index in range(len(archive) - 1)]
+    except (KeyError, ValueError, zipfile.BadZipFile) as error:
+        raise ValueError(f"{path} is not a policy written by particles.control.save.") from error
+    if header.get("format") != FORMAT_VERSION:
+        raise ValueError(f"{path} has format {header.get('format')!r}; this version reads {FORMAT_VERSION}.")
+    blanks, rest = eqx.partition(_blank(header) if like is None else like, eqx.is_array)
+    leaves, layout = jax.tree.flatten(blanks)
+    stored, wanted = ([array.shape for array in group] for group in (arrays, leaves))
+    if stored != wanted:
+        raise ValueError(f"{path} holds arrays of shapes {stored}, but the policy has {wanted}.")
+    return eqx.combine(jax.tree.unflatten(layout, arrays), rest)
+
+
+def _blank(header: dict) -> Policy:
+    if header["policy"] not in POLICIES:
+        raise ValueError(
+            "This file holds a module of your own; pass like=, an instance with the same shapes."
+        )
+    fields: Any = {
+        name: tuple(item) if isinstance(item, list) else item for name, item in header["signature"].items()
+    }
+    return POLICIES[header["policy"]](Signature(**fields), np.random.default_rng(0))

@@ -1,0 +1,143 @@
+"""Training a policy from the costs of its rollouts alone."""
+
+import dataclasses
+import math
+import time
+from collections.abc import Callable
+from typing import Any
+
+import equinox as eqx
+import jax
+import numpy as np
+
+from meanfield.arguments import Floats, one_of, require_memory
+from meanfield.compilation import compiled
+from meanfield.model import tracing_advice, with_traced_numbers
+from particles import optimize
+from particles.control.policies import POLICIES, AnyPolicy, Signature
+from particles.control.problem import Task
+from particles.control.recipe import Recipe
+from particles.control.run import Checkpoint, Progress, Run
+from particles.control.scoring import TRAINING, check_policy, checked_task, stream
+from particles.control.search import Search, parameters_of
+from particles.increments import two_point
+
+
+@dataclasses.dataclass(frozen=True)
+class Training:
+    """The result of `train`."""
+
+    policy: AnyPolicy
+    """The last checkpoint that was not clearly worse than the best."""
+    recipe: Recipe
+    history: list[Checkpoint]
+    diverged: int
+    """How often an agent lost its weight because its rollouts had no finite cost."""
+    interrupted: bool
+
+    @property
+    def seconds(self) -> float:
+        return self.history[-1].seconds
+
+
+def train(
+    problem: Task,
+    *,
+    seed: int,
+    policy: str | AnyPolicy | None = None,
+    method: str = "m-cbo",
+    preset: str | None = None,
+    double_precision: bool = False,
+    progress: Progress = None,
+    **settings: Any,
+) -> Training:
+    """Search for the policy of least expected cost, without gradients. Ctrl-C returns the best so far.
+
+    Args:
+        policy: a name in `POLICIES`, or an Equinox module `(t, x) -> action` to start from. The default is
+            "mlp", except for systemic risk and the robots.
+        method: "m-cbo" or "adam-cbo".
+        preset: "paper" for the network, start and optimiser of Lyu and Chen's LQG runs, which take days.
+        double_precision: train in float64, at about half the speed. Scoring always uses it.
+        progress: called at each checkpoint.
+        settings: fields of `Recipe`, in place of the problem's defaults.
+
+    >>> from particles.control import LQG, score
+    >>> problem = LQG(dim=2, steps=20)
+    >>> result = train(problem, seed=0, policy="linear", steps=20, iterations=100)
+    >>> score(problem, result.policy, seed=0).cost < problem.idle_cost() - 0.15
+    True
+    """
+    began, recipe = time.perf_counter(), _recipe(checked_task(problem), policy, preset, settings)
+    with jax.enable_x64(double_precision), tracing_advice():
+        task, rng = problem.with_steps(recipe.steps), stream(seed, TRAINING)
+        optimizer = _optimizer(recipe, method, preset)
+        build = _builder(task, policy, recipe, rng)
+        search = Search(with_traced_numbers(task), optimizer, build())
+        starts = _starts(search, build, recipe, rng, apart=preset is not None)
+        run = Run(search, recipe, rng, began, progress)
+        trained = jax.device_get(eqx.filter_jit(search.policy)(run.complete(starts)))
+    return Training(trained, recipe, run.history, run.diverged, run.interrupted)
+
+
+def _recipe(problem: Task, policy: Any, preset: str | None, settings: dict[str, Any]) -> Recipe:
+    name = one_of("policy", policy, POLICIES) if isinstance(policy, str) else None
+    recipe = problem.recipe(name)
+    if preset is not None:
+        one_of("preset", preset, ["paper"])
+        if settings.get("sigma") is not None or settings.get("ess") is not None:
+            raise ValueError("preset='paper' has its own schedules; leave out sigma and ess.")
+        recipe = Recipe(policy=name or "paper", agents=5000, paths=64, steps=20, iterations=500_000)
+    if recipe.policy == "paper":
+        recipe = recipe.changed(width=5 * math.prod(problem.observation_shape))
+    return recipe.changed(**settings, policy=name if policy is None or name else type(policy).__name__)
+
+
+def _starts(
+    search: Search, build: Callable[[], AnyPolicy], recipe: Recipe, rng: np.random.Generator, *, apart: bool
+) -> list[optimize.Agents]:
+    """The paper draws every agent `apart`. Ours scatter about one draw, which trains far faster."""
+    width = math.prod(search.task.observation_shape) + recipe.width
+    per_agent = recipe.starts * parameters_of(search.template).size + recipe.paths * width
+    require_memory("The swarm", 64 * recipe.agents * per_agent, "Use fewer agents or paths.")
+    check_policy(search.task, search.template)
+
+    def parameters() -> Floats:
+        return (
+            np.stack([parameters_of(build()) for _ in range(recipe.agents)])
+            if apart
+            else parameters_of(build())
+        )
+
+    start = compiled(Search.start, search)
+    return [start(rng.integers(2**32, size=2, dtype=np.uint32), parameters()) for _ in range(recipe.starts)]
+
+
+def _optimizer(recipe: Recipe, method: str, preset: str | None) -> optimize.Optimizer:
+    if preset is None:
+        optimizer = optimize.annealed(
+            method,
+            recipe.iterations,
+            agents=recipe.agents,
+            sigma=recipe.sigma,
+            share=recipe.ess,
+            noise=two_point,
+        )
+    else:
+        optimizer = optimize.paper(method, agents=recipe.agents)
+    optimizer.validate()
+    return with_traced_numbers(optimizer)
+
+
+def _builder(task: Task, policy: Any, recipe: Recipe, rng: np.random.Generator) -> Callable[[], AnyPolicy]:
+    if not (policy is None or isinstance(policy, str)):
+        return lambda: policy
+    seen = task.idle_observations(next(task.chances(rng, 32)))
+    size = np.sqrt(np.mean(np.where(np.isfinite(seen), seen, 0) ** 2, axis=0)).ravel()
+    # Powers of two, so that coordinates which play the same part get the same scale despite sampling error.
+    scale = 2 ** np.round(np.log2(np.maximum(size, 1)))
+    t_end = math.inf if task.episodic else float(task.t_end)
+    signature = Signature(
+        task.observation_shape, task.action_shape, t_end, tuple(scale.tolist()), recipe.width
+    )
+    return lambda: POLICIES[recipe.policy](signature, rng)

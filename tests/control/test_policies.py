@@ -1,0 +1,85 @@
+import json
+
+import equinox as eqx
+import jax
+import numpy as np
+import pytest
+
+from particles.control import POLICIES, load, save
+from particles.control.policies import Signature
+
+X = np.array([0.3, -1.0, 2.0])
+
+
+def randomised(name):
+    rng = np.random.default_rng(0)
+    policy = POLICIES[name](Signature((3,), (3,), 1.0, (1.0, 1.0, 1.0), 4), rng)
+    return jax.tree.map(lambda leaf: rng.normal(size=leaf.shape).astype(np.float32), policy)
+
+
+@eqx.filter_jit
+def act(policy, x):
+    return policy(0.4, x)
+
+
+@pytest.mark.parametrize("name", POLICIES)
+def test_a_saved_policy_acts_as_before(name, tmp_path):
+    policy = randomised(name)
+    save(policy, tmp_path / "policy")
+    assert np.array_equal(act(load(tmp_path / "policy"), X), act(policy, X))
+    assert act(policy, X).all()
+
+
+@pytest.mark.parametrize(
+    ("name", "symmetric"), [("equivariant", True), ("cylindrical", True), ("mlp", False)]
+)
+def test_permuting_the_members_permutes_their_actions(name, symmetric):
+    policy = randomised(name)
+    assert np.allclose(act(policy, np.roll(X, 1)), np.roll(act(policy, X), 1), atol=1e-5) == symmetric
+
+
+def test_a_cylindrical_policy_sees_only_the_empirical_law():
+    policy = randomised("cylindrical")
+    np.testing.assert_allclose(act(policy, np.tile(X, 2)), np.tile(act(policy, X), 2), atol=1e-5)
+
+
+def test_a_radial_policy_turns_with_the_state():
+    policy, rotation = randomised("radial"), np.linalg.qr(np.random.default_rng(0).normal(size=(3, 3)))[0]
+    np.testing.assert_allclose(act(policy, rotation @ X), rotation @ act(policy, X), atol=1e-5)
+
+
+def test_the_papers_network_has_the_papers_size():
+    network = POLICIES["paper"](Signature((4,), (4,), 1.0, (1.0,) * 4, 20), np.random.default_rng(0))
+    assert sum(leaf.size for leaf in jax.tree.leaves(network)) == 1040
+
+
+def test_a_policy_takes_lists_and_refuses_batches():
+    policy = randomised("linear")
+    assert np.array_equal(policy(0, [1, 2, 3]), policy(0.0, np.array([1.0, 2.0, 3.0])))
+    with pytest.raises(ValueError, match=r"one observation of shape \(3,\)"):
+        policy(0, np.ones((5, 3)))
+
+
+class Gain(eqx.Module):
+    gain: np.ndarray
+
+    def __call__(self, t, x):
+        return self.gain * x
+
+
+def test_a_users_module_loads_into_its_like(tmp_path):
+    save(Gain(np.arange(3.0)), tmp_path / "policy")
+    assert load(tmp_path / "policy", like=Gain(np.zeros(3))).gain.tolist() == [0, 1, 2]
+    with pytest.raises(ValueError, match="like="):
+        load(tmp_path / "policy")
+    with pytest.raises(ValueError, match="shapes"):
+        load(tmp_path / "policy", like=Gain(np.zeros(2)))
+
+
+def test_other_files_and_formats_are_refused(tmp_path):
+    (tmp_path / "text").write_text("no policy")
+    np.savez(tmp_path / "later.npz", header=json.dumps({"format": 2}))
+    with pytest.raises(ValueError, match="not a policy"):
+        load(tmp_path / "text")
+    with pytest.raises(ValueError, match="format 2"):
+        load(tmp_path / "later.npz")
