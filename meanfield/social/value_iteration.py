@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from meanfield.arguments import Floats, number
+from meanfield.arguments import Floats, finite_array, number
 from meanfield.errors import NumericalError
 from meanfield.social.matrices import frobenius, is_semidefinite, weight
 from meanfield.social.riccati import Equation, is_solved
@@ -128,8 +128,15 @@ def iterates(equation: Equation, noises: Iterable[Any], rule: Rule | None = None
     rule = rule or Adapted()
     now = rule.begin(equation)
     for noise in noises:
-        now = update(equation, now, rule, noise)
+        now = update(equation, now, rule, _checked_noise(noise))
         yield now
+
+
+def _checked_noise(noise: Any) -> Floats:
+    array = finite_array("noises", noise)
+    if array.ndim and (array.ndim < 2 or not np.array_equal(array, array.mT)):
+        raise ValueError(f"noises must hold symmetric matrices; got {array!r}. Use (noise + noise.mT) / 2.")
+    return array
 
 
 def converge(equation: Equation, start: Floats | None = None) -> Floats:

@@ -60,8 +60,12 @@ class Learner:
     ) -> None:
         self._n, self._m = n, m = whole_number("n", n), whole_number("m", m)
         self._method, self._unseparable = one_of("method", method, METHODS), unseparable
-        blind = unseparable and Q is None and R is None and Gamma is None
-        self._weights = None if blind else Weights.checked(Q, R, Gamma, n=n, m=m)
+        missing = [name for name, value in {"Q": Q, "R": R, "Gamma": Gamma}.items() if value is None]
+        if missing and not (unseparable and len(missing) == 3):
+            raise ValueError(
+                f"{missing[0]} is missing. Give Q, R and Gamma, or observed costs in their place."
+            )
+        self._weights = None if missing else Weights.checked(Q, R, Gamma, n=n, m=m)
         self._agent = None if agent is None else whole_number("agent", agent, at_least=0)
         self._gains = gains(K, K_mean, n=n, m=m)
         self._online = OnlineIteration(rule or Adapted())

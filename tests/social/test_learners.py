@@ -124,6 +124,11 @@ def test_online_iterates_keep_up_with_the_data(study):
         assert 0 < lag < error(learned, EXACT, "Pi") / 2
 
 
+@pytest.mark.parametrize("method", METHODS)
+def test_agents_that_only_want_to_agree_learn_to_leave_the_mean_alone(data, method):
+    assert not learn(*data, **WEIGHTS | {"Gamma": 1}, method=method).K_mean.any()
+
+
 def test_printed_rule_runs_online(data):
     history = learn(*data, **WEIGHTS, method="value-iteration", rule=Printed(), update_every=10).history
     restarts = np.count_nonzero(matrix_norm(history.P) == 0)
@@ -224,7 +229,7 @@ def test_samples_too_far_apart_are_refused():
         (lambda d: {"states": d.states[0]}, "states must have shape"),
         (lambda d: {"inputs": d.inputs[1:]}, r"inputs must have shape \(8000, 4, m\)"),
         (lambda d: {"Q": np.eye(3)}, "Q must have shape"),
-        (lambda d: {"Gamma": None}, "Gamma"),
+        (lambda d: {"Gamma": None}, "Gamma is missing"),
         (lambda d: {"agent": 4}, "agent must be less than"),
         (lambda d: {"method": "newton"}, "method must be one of"),
         (lambda d: {"costs": d.inputs[..., 0]}, "Observed costs need method"),

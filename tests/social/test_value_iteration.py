@@ -120,6 +120,7 @@ def test_equation_without_a_solution_raises():
     ("make", "message"),
     [
         (lambda: Adapted(decay=2), "decay must be at most 1"),
+        (lambda: next(iterates(EXAMPLE, [[[0, 1], [0, 0]]])), "noises must hold symmetric matrices"),
         (lambda: Printed(step=0), "step must be greater than 0"),
         (lambda: Printed(start=-1).begin(EXAMPLE), "start must be positive semidefinite"),
     ],

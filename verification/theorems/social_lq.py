@@ -170,6 +170,10 @@ def ito_claim(part: str, corner: Callable[[Any, Any, int], Any], **text: Any) ->
     return Derivation(functools.partial(ito_identity, part, corner), dims=(1, 2), source=PAPER, **text)
 
 
+def _entries(P: str, Pi: str) -> str:
+    return rf"$$(P_{{11}}, P_{{12}}, P_{{22}}) = ({P})$$$$(\Pi_{{11}}, \Pi_{{12}}, \Pi_{{22}}) = ({Pi})$$"
+
+
 UNSTABLE_WITH_TWO_INPUTS = SocialLQ(
     A=[[0, 1, 0], [0, 0, 1], [1, -2, 1]],
     B=[[0, 1], [0, 0], [1, 0]],
@@ -182,7 +186,8 @@ UNSTABLE_WITH_TWO_INPUTS = SocialLQ(
 )
 B3 = (
     r"$$d(\bar x^T \Pi \bar x) = (\phi^T \alpha(\Pi) - r_2)\, dt + 2 \bar x^T \Pi D\, d\bar W$$"
-    r"where the coefficient of the constant feature in $\alpha(\Pi)$ is "
+    r"in the notation of (B2), with $A + G$ for $A$ and $Q - \Xi$ for $Q$. The last entry of "
+    r"$\alpha(\Pi)$ is "
 )
 SYMBOLIC_SCOPE = "Derived for symbolic matrices, with two inputs and $N = 2$ and $3$."
 
@@ -217,7 +222,10 @@ CLAIMS = [
         id="social-lq/identity-B2",
         title="Identity (B2): Itô's formula for a deviation",
         statement=r"With $\tilde x_i = x_i - \bar x$, for any symmetric $P$ and any inputs,"
-        r"$$d(\tilde x_i^T P \tilde x_i) = (\psi^T \theta(P) - r_1)\, dt + 2 \tilde x_i^T P D\, d\tilde W_i$$",
+        r"$$d(\tilde x_i^T P \tilde x_i) = (\psi^T \theta(P) - r_1)\, dt + 2 \tilde x_i^T P D\, d\tilde W_i$$"
+        r"where $\psi$ lists the products of two entries of $(\tilde x_i, \tilde u_i, 1)$, $r_1$ is the "
+        r"deviation's running cost, and $\theta(P)$ lists the entries of $A^T P + PA + Q$, $PB$, $R$ and "
+        r"$(N - 1) D^T P D / N$.",
         note=SYMBOLIC_SCOPE,
     ),
     known_false(
@@ -246,8 +254,7 @@ CLAIMS = [
             ),
             id="social-lq/example/printed",
             title="The example's solutions as printed",
-            statement=r"$$P = \begin{pmatrix} 2.2283 & -4.0928 \\ -4.0928 & 5.4287 \end{pmatrix}, \qquad "
-            r"\Pi = \begin{pmatrix} 2.0362 & -4.3194 \\ -4.3194 & 5.8537 \end{pmatrix}$$",
+            statement=_entries("2.2283, -4.0928, 5.4287", "2.0362, -4.3194, 5.8537"),
             source=f"{PAPER}, appendix E",
             note="Both matrices are indefinite, so the paper's own algorithm would reject them. We found no "
             "slip in the data that explains them. The method does not depend on them.",
@@ -260,8 +267,8 @@ CLAIMS = [
             decimals=2,
             id="social-lq/example/printed-Xi",
             title="The example's Ξ as printed",
-            statement=r"$$\Xi = \Gamma^T Q + Q \Gamma - \Gamma^T Q \Gamma = "
-            r"\begin{pmatrix} 0.64 & 2.88 \\ 2.88 & 0.16 \end{pmatrix}$$",
+            statement=r"For $\Xi = \Gamma^T Q + Q \Gamma - \Gamma^T Q \Gamma$,"
+            r"$$(\Xi_{11}, \Xi_{12}, \Xi_{22}) = (0.64, 2.88, 0.16)$$",
             source=f"{PAPER}, appendix E",
             note="One digit of the last entry is wrong.",
         ),
@@ -276,8 +283,7 @@ CLAIMS = [
         },
         id="social-lq/example/corrected",
         title="The example, corrected",
-        statement=r"$$P = \begin{pmatrix} 7.1804 & 3.4058 \\ 3.4058 & 4.8563 \end{pmatrix}, \qquad "
-        r"\Pi = \begin{pmatrix} 11.7413 & 5.5683 \\ 5.5683 & 7.4386 \end{pmatrix}, \qquad \Xi_{22} = 1.16$$",
+        statement=_entries("7.1804, 3.4058, 4.8563", "11.7413, 5.5683, 7.4386") + r"$$\Xi_{22} = 1.16$$",
         source=f"{PAPER}, appendix E",
     ),
 ]

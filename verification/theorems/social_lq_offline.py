@@ -44,9 +44,7 @@ class Converges(Claim):
             verdict = Verdict.SUPPORTED
         elif determinant := self._trap():
             verdict = Verdict.REFUTED
-            summary += (
-                f" For any steps $h_0, h_1$ the second proposal has the determinant ${determinant} < 0$."
-            )
+            summary += f" For any steps h0 and h1, the second proposal has the determinant {determinant} < 0."
         else:
             verdict = intervals.equals(
                 Estimate(errors[-1], time_step=intervals.SAFETY * reach), self.tolerance
@@ -71,10 +69,10 @@ class Converges(Claim):
 
         matrices = (*dataclasses.astuple(self.equation), self.rule.begin(self.equation).X)
         A, B, Q, R, X = (sp.Matrix(matrix).applyfunc(sp.Rational) for matrix in matrices)
-        for h in sp.symbols("h_0 h_1", positive=True):
+        for h in sp.symbols("h0 h1", positive=True):
             X += h * (A.T * X + X * A - X * B * R.inv() * B.T * X + Q)
         determinant = sp.factor(X.det())
-        return sp.latex(determinant.evalf(4)) if determinant.is_negative else ""
+        return str(determinant.evalf(4)) if determinant.is_negative else ""
 
 
 @functools.lru_cache(maxsize=4)
