@@ -1,32 +1,53 @@
 """Compiling a function of a model, for callers that run it many times."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax
 
+from meanfield.purity import captured_values
+
 # XLA's CPU backend drops optimisation barriers before it fuses, and then recomputes every stencil for
 # each of its readers. Keeping them makes the grid solver three times as fast.
 CPU_OPTIONS = {"xla_disable_hlo_passes": "cse_barrier_expander"}
+
+_SAME_AS: dict[Hashable, Hashable] = {}
 
 
 class _Static(NamedTuple):
     function: Callable[..., Any]
     structure: Any
     leaves: tuple[Any, ...]
+    captured: Hashable
 
 
 def _call(static: _Static, arrays: list[Any], *args: Any) -> Any:
     leaves = [leaf if array is None else array for array, leaf in zip(arrays, static.leaves, strict=True)]
-    return static.function(jax.tree.unflatten(static.structure, leaves), *args)
+    result = static.function(jax.tree.unflatten(static.structure, leaves), *args)
+    # What tracing itself changes, such as a counter of calls, is no reason to trace again.
+    _SAME_AS[_captured(static.structure, static.leaves)] = static.captured
+    return result
+
+
+def _captured(structure: Any, leaves: tuple[Any, ...]) -> Hashable:
+    return captured_values((leaves, _node_types(structure)))
+
+
+def options() -> dict[str, str] | None:
+    return CPU_OPTIONS if jax.default_backend() == "cpu" else None
 
 
 @functools.cache
 def _compiler() -> Callable[..., Any]:
-    options = CPU_OPTIONS if jax.default_backend() == "cpu" else None
-    return jax.jit(_call, static_argnums=0, compiler_options=options)
+    return jax.jit(_call, static_argnums=0, compiler_options=options())
+
+
+@functools.lru_cache(256)
+def _node_types(structure: Any) -> tuple[type, ...]:
+    own = structure.node_data()[:1] if structure.node_data() else ()
+    return (*own, *(kind for child in structure.children() for kind in _node_types(child)))
 
 
 def compiled(function: Callable[..., Any], owner: Any) -> Callable[..., Any]:
@@ -36,5 +57,7 @@ def compiled(function: Callable[..., Any], owner: Any) -> Callable[..., Any]:
     """
     leaves, structure = jax.tree.flatten(owner)
     arrays = [leaf if eqx.is_array(leaf) else None for leaf in leaves]
-    static = _Static(function, structure, tuple(None if eqx.is_array(leaf) else leaf for leaf in leaves))
+    others = tuple(None if eqx.is_array(leaf) else leaf for leaf in leaves)
+    captured = _captured(structure, others)
+    static = _Static(function, structure, others, _SAME_AS.get(captured, captured))
     return functools.partial(_compiler(), static, arrays)

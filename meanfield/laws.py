@@ -30,6 +30,10 @@ class Law(abc.ABC):
     def cell_masses(self, edges: Sequence[Floats]) -> Floats:
         """The probability of each cell of the grid with these edges."""
 
+    def bounds(self) -> Floats:
+        """`(2, d)`: the corners of a box that holds all but a negligible part of the law."""
+        return self.mean + np.outer([-6, 6], np.sqrt(np.diag(self.cov)))
+
     def components(self) -> tuple[Floats, Floats, Floats]:
         """Weights, means and covariances, for a law that is a mixture of Gaussians."""
         raise ValueError(f"law must be a Gaussian, a point mass or a mixture of them; got {self!r}.")
@@ -196,6 +200,9 @@ class Samples(Law):
     def cell_masses(self, edges: Sequence[Floats]) -> Floats:
         return np.histogramdd(self.points, edges, weights=self.weights)[0]
 
+    def bounds(self) -> Floats:
+        return np.quantile(self.points[self.weights > 0], [0, 1], axis=0)
+
     def components(self) -> tuple[Floats, Floats, Floats]:
         return self.weights, self.points, np.zeros((len(self.points), self.dim, self.dim))
 
@@ -225,6 +232,10 @@ class Mixture(Law):
 
     def cell_masses(self, edges: Sequence[Floats]) -> Floats:
         return np.tensordot(self.weights, [law.cell_masses(edges) for law in self.laws], 1)
+
+    def bounds(self) -> Floats:
+        corners = np.concatenate([law.bounds() for law in self.laws])
+        return Samples(corners, np.repeat(self.weights, 2)).bounds()
 
     def components(self) -> tuple[Floats, Floats, Floats]:
         weights, means, covs = zip(*(law.components() for law in self.laws), strict=True)

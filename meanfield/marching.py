@@ -1,6 +1,7 @@
 """The compiled time loop of every engine: short chunks, so that Ctrl-C works and progress shows."""
 
 import contextlib
+import operator
 import time
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, Protocol
@@ -25,7 +26,8 @@ class System(Protocol):
     def step(self, state: Any, stop: Array) -> Any:
         """Take one step that does not pass `stop`."""
 
-    def observe(self, state: Any) -> dict[str, Array]: ...
+    def observe(self, state: Any) -> Any:
+        """A pytree of arrays."""
 
     def halted(self, state: Any) -> Array | bool:
         """Whether the host must look at the state before the run goes on."""
@@ -34,8 +36,9 @@ class System(Protocol):
 class Chunk(NamedTuple):
     before: Any
     after: Any
-    saved: dict[str, Floats]
-    latest: dict[str, Floats]
+    saved: Any
+    """The observations at the stops reached, along a first axis."""
+    latest: Any
     """The observation of `after`, which need not be at a stop."""
 
 
@@ -50,7 +53,7 @@ def saved_times(times: Any, t_end: float) -> Floats:
     return np.unique([*times[times < t_end - slack], t_end])
 
 
-def advance(system: System, state: Any, stops: Any, limits: Any) -> tuple[Any, dict[str, Array], Array]:
+def advance(system: System, state: Any, stops: Any, limits: Any) -> tuple[Any, Any, Array]:
     """Run through the first `limits[0]` stops, for at most `limits[1]` steps, observing at each."""
     count, budget = limits
 
@@ -85,17 +88,20 @@ def march(system: System, state: Any, stops: Floats, *, budget: float, progress:
             limits = np.array([min(len(stops), SAVES_PER_CHUNK), max(1, int(budget))])
             after, rows, counts = run(state, np.resize(stops, SAVES_PER_CHUNK), limits)
             written, reached = np.asarray(counts)
-            tables = {name: np.asarray(row) for name, row in rows.items()}
+            tables = jax.tree.map(np.asarray, rows)
             budget = min(1e9, limits[1] * min(16, SECONDS_PER_CHUNK / (time.perf_counter() - began)))
-            saved = {name: table[:reached].copy() for name, table in tables.items()}
-            yield Chunk(state, after, saved, {name: table[written - 1] for name, table in tables.items()})
+            saved, latest = (
+                jax.tree.map(operator.itemgetter(at), tables) for at in (np.arange(reached), written - 1)
+            )
+            yield Chunk(state, after, saved, latest)
             state, stops = after, stops[reached:]
             if len(stops):
                 show(float(state.clock) / end)
 
 
-def joined(chunks: list[dict[str, Floats]]) -> dict[str, Floats]:
-    return {name: np.concatenate([chunk[name] for chunk in chunks]) for name in chunks[0]}
+def joined(parts: list[Any], join: Callable[..., Any] = np.concatenate) -> Any:
+    """One pytree of NumPy arrays from many."""
+    return jax.tree.map(lambda *leaves: join(leaves), *parts)
 
 
 @contextlib.contextmanager

@@ -26,6 +26,7 @@ from meanfield.model import (
     with_traced_numbers,
 )
 from meanfield.precision import in_float64
+from meanfield.purity import require_repeatable
 from meanfield.state import State, flatten, layout_of, unflatten
 
 Monitor = Callable[[Any, Array, Measure], Any]
@@ -149,6 +150,10 @@ class Recorder(eqx.Module):
     def residuals(self) -> dict[str, Residual]:
         return {name: monitor for name, monitor in self.monitors.items() if isinstance(monitor, Residual)}
 
+    def for_stepping(self) -> "Recorder":
+        """Only what a step integrates, so that runs with other monitors share their compiled steps."""
+        return eqx.tree_at(lambda recorder: recorder.monitors, self, self.residuals)
+
     def start(self, model: Model, mu: Measure) -> dict[str, Array]:
         return {
             name: _as_array(monitor(model, jnp.zeros(()), mu)) for name, monitor in self.residuals.items()
@@ -158,6 +163,10 @@ class Recorder(eqx.Module):
         return {name: _as_array(monitor.rate(model, t, mu)) for name, monitor in self.residuals.items()}
 
     def observe(self, model: Model, t: Array, mu: Measure, integrals: dict[str, Array]) -> dict[str, Array]:
+        z = jax.tree.map(lambda part: jnp.zeros(len(part)), mu.points)
+        require_repeatable(
+            lambda: coefficients(model, t, z, measure_of(model, jax.tree.map(lambda part: part[:, None], z)))
+        )
         values = {name: _as_array(monitor(model, t, mu)) for name, monitor in self.monitors.items()}
         values |= {name: values[name] - integral for name, integral in integrals.items()}
         return {"means": means(model, t, mu), "variances": variances(model, t, mu), **values}

@@ -47,12 +47,9 @@ class Swarm(eqx.Module):
         return Clouds(np.int64(0), points, {})
 
     def _start(self, points: State) -> Clouds:
-        def integrals(points: State) -> dict[str, Array]:
-            mu = measure_of(self.model, points)
-            return self._add_rates(self.recorder.start(self.model, mu), jnp.zeros(()), points, -0.5)
-
         points = jax.vmap(self.wrapped)(points)
-        return Clouds(np.int64(0), points, jax.vmap(integrals)(points))
+        integrals = jax.vmap(lambda points: self.recorder.start(self.model, measure_of(self.model, points)))
+        return Clouds(np.int64(0), points, integrals(points))
 
     def step(self, state: Clouds, stop: Array) -> Clouds:
         return self.step_with_increments(state)[0]
@@ -64,7 +61,8 @@ class Swarm(eqx.Module):
                 moved = self.move(state.clock, points, dw)
             else:
                 moved = self._move_in_batches(state.clock, points, dw, key_data, self.batch)
-            return moved, self._add_rates(integrals, state.clock * self.dt, points, 1), dw
+            weight = jnp.where((state.clock == 0) & (self.scheme.order > 1), 0.5, 1)
+            return moved, self._add_rates(integrals, state.clock * self.dt, points, weight), dw
 
         points, integrals, dw = jax.vmap(one_replica)(state.points, state.integrals, self.key_data)
         return Clouds(state.clock + 1, points, integrals), dw
@@ -120,7 +118,9 @@ class Swarm(eqx.Module):
 
         def one_replica(points: State, integrals: dict[str, Array]) -> dict[str, Array]:
             mu = measure_of(self.model, points)
-            values = self.recorder.observe(self.model, t, mu, self._add_rates(integrals, t, points, 0.5))
+            if self.scheme.order > 1:
+                integrals = self._add_rates(integrals, t, points, 0.5 * (state.clock > 0))
+            values = self.recorder.observe(self.model, t, mu, integrals)
             return values | {"jacobians": drift_jacobians(self.model, t, mu)}
 
         values = jax.vmap(one_replica)(state.points, state.integrals)
@@ -129,7 +129,7 @@ class Swarm(eqx.Module):
     def halted(self, state: Clouds) -> bool:
         return False
 
-    def _add_rates(self, integrals: dict[str, Array], t: Array, points: State, weight: float) -> Any:
-        """One term of the trapezoid rule."""
+    def _add_rates(self, integrals: dict[str, Array], t: Array, points: State, weight: Array) -> Any:
+        """One term of the left-point rule, or of the trapezoid rule for a scheme of order 2."""
         rates = self.recorder.rates(self.model, t, measure_of(self.model, points))
         return jax.tree.map(lambda total, rate: total + weight * self.dt * rate, integrals, rates)

@@ -34,7 +34,9 @@ def _witness(residual: Callable[[], Any], rng: np.random.Generator) -> float | N
     for _ in range(WITNESSES):
         expression = residual().doit()
         symbols = sorted(expression.free_symbols, key=str)
-        signs = [-1 if symbol.is_nonpositive else 1 for symbol in symbols]
+        signs = [
+            1 if s.is_nonnegative else -1 if s.is_nonpositive else int(rng.choice([-1, 1])) for s in symbols
+        ]
         sizes = [
             size * 8 if s.is_integer else size
             for s, size in zip(symbols, _rationals(rng, len(symbols)), strict=True)

@@ -19,9 +19,9 @@ PATHWISE = ("coupling", "paths", "density", *DISTANCES)
 
 
 def _monitors(quantity: Quantity, setting: Setting, allowed: Sequence[str]) -> dict[str, Any]:
-    if quantity in allowed:
+    if str(quantity) in allowed:
         return {}
-    if quantity in PATHWISE:
+    if str(quantity) in PATHWISE:
         raise ValueError(
             f"quantity {quantity!r} does not fit this study, which takes a monitor or one of {allowed}."
         )
@@ -34,16 +34,18 @@ def in_particles(
     """Errors `(replicas,)` against the limit of the same scheme: squared, except for distances."""
     model, law, t_end = setting[:3]
     monitors = _monitors(quantity, setting, ("coupling", *DISTANCES))
+    name = "quantity"
+    if isinstance(quantity, str) and quantity in (*model.monitors(), "means", "variances"):
+        name, monitors = quantity, {}  # Recorded anyway, so studies of one model share their programs.
     options = {"t_end": t_end, "times": [t_end], "monitors": monitors, "progress": False}
     run = particles.couple(
         model, law, n=n, replicas=replicas, dt=t_end / steps, draws_per_step=draws, seed=seed, **options
     )
     if quantity == "coupling":
         return run.coupling_error.values[:, -1]
-    if monitors:
-        return np.sum(
-            (run.quantity.values[:, -1] - run.limit_quantity.values[-1]).reshape(replicas, -1) ** 2, axis=1
-        )
+    if str(quantity) not in DISTANCES:
+        gaps = run[name].values[:, -1] - run[f"limit_{name}"].values[-1]
+        return np.sum(gaps.reshape(replicas, -1) ** 2, axis=1)
     p, states = DISTANCES[str(quantity)], run.state.values
     if str(quantity).startswith("joint"):
         # Another replica's copies are an independent sample of the limit law.

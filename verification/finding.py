@@ -64,8 +64,9 @@ class Evidence:
     numbers: dict[str, float] = dataclasses.field(default_factory=dict)
     plot: Plot | None = None
     case: str = ""
+    counterexample: str = ""
     script: str = ""
-    """A program that reproduces a counterexample."""
+    """A program that reproduces the counterexample."""
 
     def __post_init__(self) -> None:
         self.verdict = Verdict(self.verdict)

@@ -11,9 +11,8 @@ from typing import Any
 
 import numpy as np
 
+from meanfield.purity import is_library
 from meanfield.results import as_code
-
-LIBRARIES = ("meanfield", "particles", "verification")
 
 
 def call_of(function: Callable[..., Any], case: Mapping[str, Any]) -> str:
@@ -101,12 +100,7 @@ def _library_home(value: Any) -> str | None:
     """The installed module that `value` can be imported from by its own name."""
     module = sys.modules.get(getattr(value, "__module__", ""))
     name = getattr(value, "__name__", "")
-    if module is None or getattr(module, name, None) is not value:
+    if module is None or getattr(module, name, None) is not value or not is_library(module.__name__):
         return None
     package = module.__name__.partition(".")[0]
-    installed = package in (*LIBRARIES, *sys.stdlib_module_names) or "site-packages" in str(
-        getattr(module, "__file__", "")
-    )
-    if not installed or package == "__main__":
-        return None
     return package if getattr(sys.modules[package], name, None) is value else module.__name__

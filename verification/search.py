@@ -28,6 +28,7 @@ class Outcome:
     excess: float
     text: str
     numbers: dict[str, float]
+    plot: Plot | None
 
 
 class _Violation(Exception):
@@ -64,7 +65,7 @@ class ForAll(Claim):
         wanted = math.ceil(self.cases * setting.budget)
         if (case := self._search(setting, wanted, seen)) is not None:
             tried = next(count for count, outcome in enumerate(seen, 1) if outcome.violated)
-            return [self._refutation(case, setting, f"After {tried} cases and shrinking, the case")]
+            return [self._refutation(case, setting, f"Case {tried}, once shrunk,")]
         if len(seen) < FEWEST_VALID * wanted:
             return [
                 Evidence(
@@ -72,9 +73,7 @@ class ForAll(Claim):
                 )
             ]
         closest = max(seen, key=lambda outcome: outcome.excess)
-        summary = (
-            f"No counterexample in {len(seen):,} cases, which proves nothing. The closest: {closest.text}"
-        )
+        summary = f"No counterexample in {len(seen):,} cases, which proves nothing. The closest case: {closest.text}"
         ratios = 1 + np.sort([outcome.excess for outcome in seen])
         series = [
             Series("search", np.arange(len(seen)), ratios),
@@ -137,9 +136,14 @@ class ForAll(Claim):
     def _refutation(self, case: Mapping[str, Any], setting: Setting, origin: str) -> Evidence:
         outcome = self.outcome(case, setting)
         assert outcome is not None
-        summary = f"{origin} {call_of(self.instance, case)} violates it: {outcome.text}"
         return Evidence(
-            "search", Verdict.REFUTED, summary, outcome.numbers, script=script_for(self.instance, case)
+            "search",
+            Verdict.REFUTED,
+            f"{origin} violates it. {outcome.text}",
+            outcome.numbers,
+            outcome.plot,
+            counterexample=call_of(self.instance, case),
+            script=script_for(self.instance, case),
         )
 
 
@@ -152,10 +156,18 @@ def _of_sides(lhs: Any, rhs: Any, tolerance: float) -> Outcome | None:
     # Two sides that are both rounding errors of zero have no ratio.
     excess = np.where(size > 1e-13, lhs / (size + 1e-300) - rhs / (size + 1e-300), -1)
     worst = int(np.argmax(excess))
-    text = f"{lhs[worst]:.6g} against a bound of {rhs[worst]:.6g}."
+    text = f"The left side is {lhs[worst]:.6g}, against a bound of {rhs[worst]:.6g}."
     numbers = {"measured": lhs[worst], "claimed": rhs[worst]}
+    plot = Plot(
+        "",
+        "",
+        [
+            Series("left side", [0, 1], [lhs[worst]] * 2),
+            Series("bound", [0, 1], [rhs[worst]] * 2, claimed=True),
+        ],
+    )
     return Outcome(
-        bool(excess[worst] > tolerance + ROUNDING), float(np.clip(excess[worst], -1, 1)), text, numbers
+        bool(excess[worst] > tolerance + ROUNDING), float(np.clip(excess[worst], -1, 1)), text, numbers, plot
     )
 
 
@@ -177,6 +189,7 @@ def _of_claim(claim: Claim, setting: Setting) -> Outcome | None:
         evidence.numbers.get("excess", 1.0 if violated else -1.0),
         evidence.summary,
         evidence.numbers,
+        evidence.plot,
     )
 
 

@@ -2,7 +2,8 @@
 
 import shlex
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from multiprocessing.pool import ThreadPool
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from verification.claim import check
 from verification.finding import Evidence, Finding, Verdict, save_findings
 from verification.report import Row, render
 
+THREADS = 3
 STYLES = {Verdict.DERIVED: "blue", Verdict.SUPPORTED: "green", Verdict.REFUTED: "red"}
 
 
@@ -23,9 +25,7 @@ def verify_all(entries: Sequence[Entry], target: str, out: Path, seed: int, budg
     console, began, rows = Console(soft_wrap=True), time.perf_counter(), []
     width = max(len(entry.id) for entry in entries)
     console.print(Text(f"{'claim':<{width}}  {'verdict':<14} {'seconds':>7}  remark", "bold"))
-    for entry in entries:
-        with console.status(Text(entry.id)):
-            finding = _checked(entry, seed, budget)
+    for entry, finding in zip(entries, _findings(entries, seed, budget, console), strict=True):
         words = ["meanfield", "verify", target if target.endswith(".py") else entry.id, "--seed", str(seed)]
         command = shlex.join(words + ["--budget", f"{budget:g}"] * (budget != 1))
         rows.append(row := Row(finding, entry.defect, entry.expects(finding.verdict), command))
@@ -41,6 +41,16 @@ def verify_all(entries: Sequence[Entry], target: str, out: Path, seed: int, budg
     expected = sum(row.expected for row in rows)
     console.print(Text(f"\n{expected} of {len(rows)} verdicts are as expected. Report: {out / 'index.html'}"))
     return expected == len(rows)
+
+
+def _findings(entries: Sequence[Entry], seed: int, budget: float, console: Console) -> Iterator[Finding]:
+    """In order. Most of the time is compilation, which threads overlap and share."""
+    with ThreadPool(THREADS) as pool:
+        findings = pool.imap(lambda entry: _checked(entry, seed, budget), entries)
+        for entry in entries:
+            with console.status(Text(entry.id)):
+                finding = next(findings)
+            yield finding
 
 
 def _checked(entry: Entry, seed: int, budget: float) -> Finding:

@@ -16,11 +16,13 @@ from meanfield.compilation import compiled
 from meanfield.errors import NumericalError, explaining
 from meanfield.exact.mixture import Components, MixtureMeasure
 from meanfield.laws import Law, checked_law
-from meanfield.marching import saved_times
+from meanfield.marching import joined, saved_times
+from meanfield.measure import Measure
 from meanfield.model import (
     Model,
     coefficients,
     diffusion_matrix,
+    measure_of,
     objective_of,
     periods_of,
     prepared,
@@ -57,7 +59,7 @@ class GaussianFlow(eqx.Module):
         )
         return MixtureMeasure.of(components, self.model.state, objective_of(self.model), shifted)
 
-    def flat_coefficients(self, t: Array, flat: Array, mu: MixtureMeasure) -> tuple[Array, Array]:
+    def flat_coefficients(self, t: Array, flat: Array, mu: Measure) -> tuple[Array, Array]:
         drift, noise = coefficients(self.model, t, unflatten(self.model.state, flat), mu)
         return flatten(drift), diffusion_matrix(noise)
 
@@ -86,12 +88,12 @@ class GaussianFlow(eqx.Module):
         covariance = jnp.tensordot(weights, covs, 1) + centred.T * weights @ centred
         return self.recorder.observe(self.model, t, mu, integrals) | {"covariance": covariance}
 
-    def curvature(self, t: Array, y: Array) -> Array:
+    def curvature(self, t: Array, centre: Array) -> Array:
         """How far the drift is from affine and the noise from constant, on probes at many scales."""
-        mu = self.measure(y, False)
         directions = np.cos(np.arange(12 * self.dim).reshape(12, self.dim) ** 2 + 1.0)
         offsets = directions * np.logspace(-2, 3, 12)[:, None]
-        probes = flatten(mu.mean()) + np.stack([offsets, -0.5 * offsets, 0 * offsets])
+        probes = centre + np.stack([offsets, -0.5 * offsets, 0 * offsets])
+        mu = measure_of(self.model, unflatten(self.model.state, probes[:, :6].reshape(-1, self.dim).T))
         drift, diffusion = jax.vmap(jax.vmap(lambda flat: self.flat_coefficients(t, flat, mu)))(probes)
         bend = jnp.abs(drift[0] + 2 * drift[1] - 3 * drift[2]).max(1) / (1e-300 + jnp.abs(drift).max((0, 2)))
         return jnp.maximum(bend.max(), jnp.abs(diffusion - diffusion[2]).max() / (1e-300 + diffusion.max()))
@@ -108,10 +110,7 @@ def flow_from(model: Model, law: Law, t_end: float, monitors: Monitors) -> tuple
         raise NoExactFlow(f"law has {len(weights)} components and the exact flow takes {MOST_COMPONENTS}.")
     flow, y = GaussianFlow(traced, Recorder(model, monitors), weights, law.dim), np.append(means, covs)
     curvature = compiled(GaussianFlow.curvature, dataclasses.replace(flow, recorder=None))
-    bends = [curvature(t, y) for t in np.linspace(0, t_end, 9)]
-    if np.isnan(bends[0]):
-        with explaining(0):
-            flow.rates(jnp.zeros(()), jnp.asarray(y), False)
+    bends = [curvature(t, law.mean) for t in np.linspace(0, t_end, 9)]
     if any(periods_of(model, law.dim)) or not np.max(bends) < 1e-9:
         raise NoExactFlow(
             f"{type(model).__name__} has no exact flow: that needs a drift affine in z, noise that ignores z, "
@@ -138,7 +137,7 @@ def exact_flow(
 
     Returns:
         `means`, `variances`, `covariance` and the monitors over `time`. Each has the attribute
-        `quadrature_error`, the difference between two quadratures of each value.
+        `quadrature_error`, the difference between two quadratures at each time.
 
     >>> import meanfield as mf
     >>> model = mf.MomentumCBO(mf.Quadratic(1), beta=2, m=1, gamma1=1, gamma2=1, sigma=0.5)
@@ -150,15 +149,14 @@ def exact_flow(
         flow, y = flow_from(model, law, stops[-1], monitors)
         states, observe = _integrate(flow, y, stops), compiled(GaussianFlow.observe, flow)
         first, second = (
-            jax.tree.map(
-                lambda *rows: np.stack(rows),
-                *(observe(t, y, shifted) for t, y in zip(stops, states, strict=True)),
-            )
+            joined([observe(t, y, shifted) for t, y in zip(stops, states, strict=True)], np.stack)
             for shifted in (False, True)
         )
     result = results.dataset(model, law, stops, first, {"engine": "exact"})
     for name, values in first.items():
-        result[name].attrs["quadrature_error"] = errors = np.abs(values - second[name])
+        result[name].attrs["quadrature_error"] = errors = (
+            np.abs(values - second[name]).reshape(len(stops), -1).max(1)
+        )
         if (error := errors.max()) > WORST_QUADRATURE * np.abs(values).max() + 1e-6:
             raise NumericalError(f"Two quadratures of {name!r} differ by {error:.2g}. Use particles for it.")
     return result
@@ -167,9 +165,9 @@ def exact_flow(
 def _integrate(flow: GaussianFlow, y: Floats, stops: Floats) -> list[Floats]:
     from scipy.integrate import DOP853
 
-    # Without the other monitors, runs that differ only in those share one program.
-    only_rates = eqx.tree_at(lambda flow: flow.recorder.monitors, flow, flow.recorder.residuals)
-    compiled_rates = compiled(GaussianFlow.rates, only_rates)
+    compiled_rates = compiled(
+        GaussianFlow.rates, dataclasses.replace(flow, recorder=flow.recorder.for_stepping())
+    )
 
     def rates(t: float, y: Floats, shifted: bool = False) -> Floats:
         result = np.asarray(compiled_rates(np.float64(t), y, shifted))

@@ -16,7 +16,7 @@ from meanfield.measure import Measure, gibbs_exponents, resolves, reweighted
 from meanfield.objectives import Quadratic
 from meanfield.state import State, at_each, layout_of, position, unflatten
 
-EVEN_NODES = {1: 2001, 2: 161, 3: 41}
+EVEN_NODES = {1: 2001, 2: 121, 3: 41}
 """Equally spaced nodes on each axis, by dimension."""
 DEVIATIONS = 9.0
 FARTHEST = 1e6

@@ -32,6 +32,11 @@ def deviations(law: Law) -> Floats:
     return np.maximum(np.sqrt(np.diag(law.cov)), SINGULAR_WIDTH * np.maximum(np.abs(law.mean), 1e-2))
 
 
+def first_reach(law: Law) -> Floats:
+    """The standard deviations that a window spans each way: seven, unless the law has far parts."""
+    return np.maximum(7, 7 / 6 * np.abs(law.bounds() - law.mean).max(0) / deviations(law))
+
+
 def window_on(grid: Grid, walls: Floats, centre: Floats, extent: Floats) -> Window:
     """The box itself, except on the axes that follow the law."""
     low, high = np.where(np.array(grid.follows)[:, None], 0, walls).T
@@ -51,7 +56,7 @@ def first_masses(law: Law, grid: Grid, window: Window) -> Floats:
     profiles = {axis: np.diff(ndtr((edges[axis] - law.mean[axis]) / spread[axis])) for axis in singular}
     for axis in singular:
         edges[axis] = law.mean[axis] + spread[axis] * np.array([-1e3, 1e3])
-    reach = np.abs(law.mean - window.centre) + 12 * spread
+    reach = 1.5 * np.abs(law.bounds() - window.centre).max(0)
     masses = _folded(law.cell_masses, edges, [grid.wraps(axis) for axis in grid.axes], reach)
     for axis, profile in profiles.items():
         masses = masses * profile.reshape(-1, *[1] * (law.dim - 1 - axis))
@@ -85,7 +90,7 @@ def _folded(
     sizes = {axis: len(edges[axis]) - 1 for axis in np.flatnonzero(wraps)}
     for axis, n in sizes.items():
         low, high = edges[axis][[0, -1]]
-        turns = math.ceil(reach[axis] / (high - low))
+        turns = math.ceil(reach[axis] / (high - low) + 1e-9)
         edges[axis] = low + (high - low) * np.arange(-turns * n, (turns + 1) * n + 1) / n
     masses = cell_masses(edges)
     for axis, n in sizes.items():

@@ -2,9 +2,11 @@
 
 import dataclasses
 import math
+import operator
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from meanfield import results
@@ -27,11 +29,9 @@ if TYPE_CHECKING:
 
 MOST_AXES = 4
 FEWEST_CELLS = 8
-COPIES_OF_GRID = 40
+COPIES_OF_GRID = 80
 SUBCELLS = {1: 8, 2: 6, 3: 3, 4: 2}
 """By the number of coordinates of the position."""
-REACH = 7.0
-"""The standard deviations that a window spans each way, unless the tails need more."""
 WIDENING = 1.3
 CELLS_PER_DEVIATION = 3.0
 """A box takes over an axis from the window once it resolves the law this well."""
@@ -72,7 +72,7 @@ def solve(
     periods = periods_of(model, law.dim)
     walls = placement.walls_of(box, periods)
     grid = _grid(model, law, cells, subcells, walls, periods)
-    recorder, reach = Recorder(model, monitors), np.full(law.dim, REACH)
+    recorder, reach = Recorder(model, monitors), placement.first_reach(law)
     while True:
         box_width = np.diff(walls)[:, 0] / grid.cells
         widest = CELLS_PER_DEVIATION * box_width * 2 * reach / grid.cells
@@ -141,22 +141,24 @@ def _fresh(u: Unknowns, steps: Any) -> Progress:
 def _run(
     solver: Solver, state: Progress, walls: Floats, stops: Floats, progress: bool
 ) -> tuple[Progress, dict[str, Floats]]:
-    chunks: list[dict[str, Floats]] = []
-    size = math.prod(solver.grid.cells)
-    while remaining := len(stops) - sum(len(chunk["means"]) for chunk in chunks):
-        for chunk in march(
-            solver, state, stops[-remaining:], budget=min(200, 5e8 / size**2), progress=progress
-        ):
-            chunks.append(chunk.saved)
+    rows: list[dict[str, Floats]] = []
+    budget = min(200, 5e8 / math.prod(solver.grid.cells) ** 2)  # The field may cost cells² until timed.
+    while len(rows) < len(stops):
+        stepper = dataclasses.replace(solver, recorder=solver.recorder.for_stepping())
+        record = compiled(Solver.record, solver)
+        for chunk in march(stepper, state, stops[len(rows) :], budget=budget, progress=progress):
+            for index in range(len(chunk.saved.t)):
+                u = jax.tree.map(operator.itemgetter(index), chunk.saved)
+                rows.append(jax.tree.map(np.asarray, record(u)))
+                if any(np.isnan(value).any() for value in rows[-1].values()):
+                    with explaining(float(u.t)):
+                        solver.record(u)
             state = jax.tree.map(np.asarray, chunk.after)
             if solver.halted(state):
                 solver, state = _mended(solver, state, walls)
                 break
-    observed = joined(chunks)
-    if any(np.isnan(values).any() for values in observed.values()):
-        with explaining(float(state.clock)):
-            solver.observe(state)
-    return _handed_over(solver, state, walls, np.isfinite(walls[:, 0]) & solver.grid.follows)[1], observed
+    still_following = np.isfinite(walls[:, 0]) & solver.grid.follows
+    return _handed_over(solver, state, walls, still_following)[1], joined(rows, np.stack)
 
 
 def _mended(solver: Solver, state: Progress, walls: Floats) -> tuple[Solver, Progress]:
@@ -164,7 +166,7 @@ def _mended(solver: Solver, state: Progress, walls: Floats) -> tuple[Solver, Pro
     t = float(state.clock)
     if state.failures >= MOST_FAILURES:
         with explaining(t):
-            solver.step(state._replace(dt=2 * state.dt), state.clock + max(2 * state.dt, 1e-300))
+            solver.step(state._replace(dt=jnp.asarray(2 * state.dt)), state.clock + max(2 * state.dt, 1e-300))
         raise NumericalError(
             f"The drift or the noise is NaN or infinite somewhere on the grid at t = {t:.6g}."
         )

@@ -68,12 +68,15 @@ class Solver(eqx.Module):
     def measure(self, u: Unknowns) -> GridMeasure:
         return GridMeasure.of(self.model, self.grid, u.window, u.masses)
 
-    def observe(self, state: Progress) -> dict[str, Array]:
-        u = state.unknowns
+    def observe(self, state: Progress) -> Unknowns:
+        """Monitors are applied afterwards, by `record`: a step takes much longer to compile than they do."""
+        return state.unknowns
+
+    def record(self, u: Unknowns) -> dict[str, Array]:
         return self.recorder.observe(self.model, u.t, self.measure(u), u.integrals)
 
-    def halted(self, state: Progress) -> Array:
-        stalled = (state.steps > 0) & (state.clock + state.dt <= state.clock)
+    def halted(self, state: Progress) -> Any:
+        stalled = (state.dt > 0) & (state.clock + state.dt <= state.clock)
         return (
             stalled | state.must_move | (state.failures >= MOST_FAILURES) | (state.roughness.max() > ROUGHEST)
         )

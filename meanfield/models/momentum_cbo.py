@@ -55,8 +55,9 @@ class MomentumCBO(Model):
         if not callable(self.objective):
             raise TypeError(f"objective must be a function of the position; got {self.objective!r}.")
         number("m", self.m, above=0)
-        for name in ("beta", "gamma1", "gamma2", *(() if callable(self.sigma) else ("sigma",))):
+        for name in ("beta", "gamma1", "gamma2"):
             number(name, getattr(self, name), at_least=0)
+        number("sigma", at_time(self.sigma, 0.0), at_least=0)
 
     def monitors(self) -> dict[str, Monitor]:
         knows_target = self.minimiser is not None or hasattr(self.objective, "minimiser")

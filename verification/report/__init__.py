@@ -32,7 +32,7 @@ def render(rows: Sequence[Row], seconds: float) -> str:
         loader=jinja2.PackageLoader(__name__, "."), autoescape=True, trim_blocks=True, lstrip_blocks=True
     )
     typesetter = Typesetter()
-    environment.filters |= {"typeset": typesetter.text, "formula": typesetter.formula, "image": as_image}
+    environment.filters |= {"typeset": typesetter.text, "image": as_image}
     counts = collections.Counter(row.finding.verdict for row in rows)
     return environment.get_template("page.html").render(
         rows=rows,

@@ -45,6 +45,10 @@ def draw(plot: Plot, axes: Any) -> Any:
         if series.low is not None:
             axes.fill_between(series.x, series.low, series.high, color=colour, alpha=0.18, linewidth=0)
     axes.set(xscale="log" if plot.log_x else "linear", yscale="log" if plot.log_y else "linear")
+    if not plot.x_label:  # Two numbers, drawn as levels.
+        axes.set(xticks=[], ymargin=0.3)
+        axes.update_datalim([(0, 0)])
+        axes.autoscale_view()
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(color="#e8eaed", linewidth=0.6)
     for text in (

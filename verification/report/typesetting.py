@@ -26,8 +26,9 @@ class Typesetter:
         """Text with $inline$ and $$displayed$$ formulas."""
         pieces = []
         for index, piece in enumerate(MATHEMATICS.split(text)):
-            formula = self.formula(piece.strip("$")) if index % 2 else escape(piece)
             is_displayed = index % 2 and piece.startswith("$$")
+            latex = piece.strip("$").replace(r"\frac", r"\dfrac" if is_displayed else r"\frac")
+            formula = self.formula(latex) if index % 2 else escape(piece)
             pieces.append(
                 Markup('<span class="display">{}</span>').format(formula) if is_displayed else formula
             )

@@ -1,11 +1,11 @@
 """The catalogue: one file of claims a topic, each exporting `CLAIMS`."""
 
 TOPICS = {
-    "mcbo_energy": "mcbo/",
-    "mcbo_decay": "mcbo/",
-    "mcbo_laplace": "mcbo/",
     "mcbo_existence": "mcbo/",
     "mcbo_limit": "mcbo/",
+    "mcbo_energy": "mcbo/",
+    "mcbo_laplace": "mcbo/",
+    "mcbo_decay": "mcbo/",
     "mcbo_algorithm": "mcbo/",
     "algorithm2": "mcbo/",
     "social_lq": "social-lq/",

@@ -27,7 +27,7 @@ class PrintedAlgorithm(mf.MomentumCBO):
 def batch_error(setting: Setting, n: float, seed: int, substeps: int, batch: int | None = 2) -> Floats:
     """The squared distance of the final mean from that of equation (3)."""
     model, law, t_end = setting[:3]
-    options: dict[str, Any] = {"t_end": t_end, "times": [t_end]}
+    options: dict[str, Any] = {"t_end": t_end, "times": [t_end], "monitors": dict.fromkeys(model.monitors())}
     run = particles.simulate(
         model,
         law,

@@ -89,7 +89,7 @@ CLAIMS = [
         energy,
         energy_rate,
         dims=(2, 4, 6),
-        model=model_with(),
+        model=model_with(beta=3, m=2, gamma1=1.5, gamma2=0.5),
         law=mf.PointMass([0, 0]),
         id="mcbo/energy-identity",
         title="The exact rate of change of the energy",

@@ -132,6 +132,7 @@ def fixed_point_iteration(guess: float, rounds: int = 12) -> tuple[Any, Any]:
     """Iterating path -> consensus of the law that it drives ends as near the flow as interpolation allows."""
     nodes = -np.cos(np.linspace(0, np.pi, 13))
     options: dict[str, Any] = {"t_end": 1, "times": (1 + nodes) / 2}
+    options["monitors"] = dict.fromkeys(MODEL.monitors()) | {"consensus": consensus}
 
     def image(path: Floats) -> Floats:
         driven = Driven.like(MODEL, np.polyfit(nodes, path, len(nodes) - 1))

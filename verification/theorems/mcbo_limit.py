@@ -59,7 +59,7 @@ def moments(model: mf.MomentumCBO, t: Array, mu: mf.Measure) -> Array:
     )
 
 
-MONITORS = {
+MONITORS = dict.fromkeys(model_with().monitors()) | {
     "printed": Residual(bump_mass, printed_rate),
     "corrected": Residual(bump_mass, Generator(bump)),
     "moments": moments,
