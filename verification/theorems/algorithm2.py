@@ -130,13 +130,13 @@ CLAIMS = [
         ),
         typo=True,
     ),
-    AllOf(
-        {"the three misprints corrected": with_misprints(), "as the authors' code runs it": Gathers(AUTHORS)},
+    Gathers(
+        Misprinted(**vars(AUTHORS)),
         id="mcbo/algorithm-2/corrected",
         title="Algorithm 2, corrected",
         statement=UPDATE % ("-", r"\Omega", 1),
         source=PAPER,
-        note=r"Both cases follow the code in moving with the new $\Omega$ and the newest moments, and in "
+        note=r"It follows the authors' code in moving with the new $\Omega$ and the newest moments, and in "
         r"$\epsilon = 10^{-3}$ where the text has $10^{-8}$. The code's noise is larger by $\sqrt{2\gamma}$.",
     ),
 ]
