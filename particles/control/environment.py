@@ -77,29 +77,26 @@ class Environment(Task):
 
     def _play(self, act: Callable[..., Any], agents: int, seeds: list[int]) -> tuple[Floats, Floats]:
         """The costs `(agent, path)`, and what the first agent saw. Nothing is stepped after its end."""
-        paths = len(seeds)
+        from gymnasium.spaces import flatten
+
+        paths, space = len(seeds), self.pool.made[0].observation_space
         running = dict(zip(np.ndindex(agents, paths), self.pool.take(agents * paths), strict=True))
         x, costs, seen = np.empty((agents, paths, *self.observation_shape)), np.zeros((agents, paths)), []
         for episode, environment in running.items():
-            x[episode] = self._flat(environment.reset(seed=seeds[episode[1]])[0])
+            x[episode] = flatten(space, environment.reset(seed=seeds[episode[1]])[0])
         for step in range(self.steps):
             seen.append(x[0].copy())
             outputs = np.asarray(act(np.asarray(step, float), x))
             actions, diverged = self._decoded(np.nan_to_num(outputs)), np.isnan(outputs.max(axis=-1))
             for episode, environment in list(running.items()):
                 observation, reward, terminated, truncated, _ = environment.step(actions[episode])
-                x[episode] = self._flat(observation)
+                x[episode] = flatten(space, observation)
                 costs[episode] += np.nan if diverged[episode] else -reward
                 if terminated or truncated:
                     del running[episode]
             if not running:
                 break
         return costs, np.concatenate(seen)
-
-    def _flat(self, observation: Any) -> Any:
-        from gymnasium.spaces import flatten
-
-        return flatten(self.pool.made[0].observation_space, observation)
 
     def _decoded(self, outputs: Floats) -> np.ndarray:
         space = self.pool.made[0].action_space

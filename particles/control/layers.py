@@ -17,7 +17,8 @@ Weights = NDArray
 #: Units start blind to the state and learn to see it. These rates set how fast they learn x and its squares;
 #: the additive read-out is slowed like the first, so that the gain explains what it can.
 LINEAR_RATE, SQUARE_RATE, GAIN_RATE = 0.3, 3.0, 3.0
-TIME_TERMS = 3
+#: For a layer that starts at random: large enough that its units bend within the range of the inputs.
+HIDDEN_RATE = 2.5
 
 
 def clock(t: Array | float, t_end: float) -> Array:
@@ -26,7 +27,8 @@ def clock(t: Array | float, t_end: float) -> Array:
 
 
 def time_basis(now: Array) -> Array:
-    return jnp.stack([jnp.ones_like(now), now, now**2 - 0.5])
+    """A quadratic in the clock, and one term for a steep rise over the last steps."""
+    return jnp.stack([jnp.ones_like(now), now, now**2 - 0.5, (now + 1) ** 4 / 15])
 
 
 def hats(position: Array, knots: int) -> Array:
@@ -57,15 +59,15 @@ class Hidden(eqx.Module):
 
 
 class Readout(eqx.Module):
-    """W(t) x, with W quadratic in the clock. All paths share W(t), so time costs nothing."""
+    """W(t) x, with W in the span of the first `terms` of `time_basis`. All paths share W(t)."""
 
     weights: Weights
 
-    def __init__(self, inputs: int, outputs: int) -> None:
-        self.weights = np.zeros((outputs, inputs, TIME_TERMS))
+    def __init__(self, inputs: int, outputs: int, terms: int = 3) -> None:
+        self.weights = np.zeros((outputs, inputs, terms))
 
     def __call__(self, now: Array, x: Array) -> Array:
-        matrix = self.weights @ time_basis(now)
+        matrix = self.weights @ time_basis(now)[: self.weights.shape[-1]]
         return (matrix / matrix.size**0.5) @ x
 
 

@@ -14,7 +14,17 @@ import numpy as np
 from jax import Array
 from numpy.random import Generator
 
-from particles.control.layers import GAIN_RATE, GatedNetwork, Hidden, Readout, Weights, clock, hats, squash
+from particles.control.layers import (
+    GAIN_RATE,
+    HIDDEN_RATE,
+    GatedNetwork,
+    Hidden,
+    Readout,
+    Weights,
+    clock,
+    hats,
+    squash,
+)
 
 #: One of the classes below, or any function `(t, observation) -> action` that JAX can trace.
 AnyPolicy = Callable[[Any, Any], Any]
@@ -129,7 +139,7 @@ class Linear(Policy):
     readout: Readout
 
     def __init__(self, signature: Signature, rng: Generator) -> None:
-        self.signature, self.readout = signature, Readout(signature.inputs + 1, signature.outputs)
+        self.signature, self.readout = signature, Readout(signature.inputs + 1, signature.outputs, terms=4)
 
     def on_paths(self, t: Array, x: Array) -> Array:
         return self._actions(self.readout(self._clock(t), jnp.vstack([self._flat(x), jnp.ones(x.shape[-1])])))
@@ -148,11 +158,11 @@ class Skip(Policy):
         inputs, outputs, width = signature.inputs, signature.outputs, signature.width
         self.signature = signature
         self.weights, self.bias = rng.standard_normal((width, inputs)), rng.standard_normal((width, 1))
-        self.skip, self.readout = Readout(inputs, outputs), Readout(width, outputs)
+        self.skip, self.readout = Readout(inputs, outputs, terms=4), Readout(width, outputs)
 
     def on_paths(self, t: Array, x: Array) -> Array:
         now, x = self._clock(t), self._flat(x)
-        hidden = squash((self.weights / len(x) ** 0.5) @ x + self.bias)
+        hidden = squash(HIDDEN_RATE * ((self.weights / len(x) ** 0.5) @ x + self.bias))
         return self._actions(self.skip(now, x) + self.readout(now, hidden))
 
 

@@ -71,7 +71,7 @@ class GinzburgLandau(ControlledSDE):
                 policy or "skip",
                 agents=16,
                 paths=256,
-                iterations=12_000,
+                iterations=6000,
                 sigma=(0.15, 0.03),
                 ess=(0.85, 0.995),
             )

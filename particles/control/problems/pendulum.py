@@ -42,5 +42,7 @@ class Pendulum(Problem):
         return jnp.stack([angle + speed * dt, speed]), cost, False
 
     def recipe(self, policy: str | None) -> Recipe:
-        """Over half of the starts settle for spinning round and round, at a return near -780."""
-        return Recipe(policy or "skip", paths=8, iterations=400, starts=10, sigma=(0.8, 0.3), ess=(0.2, 0.8))
+        """More than half of the starts settle for spinning round and round, at a return near -780."""
+        return Recipe(
+            policy or "skip", width=20, paths=8, iterations=320, starts=8, sigma=(0.8, 0.3), ess=(0.2, 0.7)
+        )
