@@ -121,7 +121,8 @@ class ConvergenceRate(Claim):
         )
 
     def _in_particles(self, setting: Setting, level: Callable[[int], float]) -> Iterator[Study]:
-        needed = math.ceil(ASYMPTOTIC / _smallest_effective_share(setting))
+        has_weights = "effective_sample_share" in setting.model.monitors()
+        needed = math.ceil(ASYMPTOTIC / _smallest_effective_share(setting)) if has_weights else 1
         first = max(64, 2 ** math.ceil(math.log2(needed)))
         sizes, steps = (
             self._counts([first, 4 * first, 16 * first]),
@@ -207,14 +208,15 @@ def _slope(sizes: Any, errors: Floats) -> float:
 def fitted_study(
     vary: str, sizes: Any, errors: Floats, level: float, method: str, time_step: float = 0.0
 ) -> Study:
-    """Fit the slope, and widen it by as much as the line bends beyond what sampling explains."""
+    """Fit the slope, and widen it by as much as the line bends."""
     sizes, slope, middle = np.asarray(sizes, float), _slope(sizes, errors), len(sizes) // 2
     halves = [slice(None, middle + len(sizes) % 2), slice(middle, None)]
     bend, sampling = float(np.ptp([_slope(sizes[half], errors[half]) for half in halves])), 0.0
     if errors.shape[1] > 1:
         fits = [fit_rate(sizes[part], errors[part], level=level) for part in (slice(None), *halves)]
         sampling, *others = (fit.interval[1] - fit.slope for fit in fits)
-        bend = max(0.0, bend - sum(others))
+        if vary == "n":  # Elsewhere sizes share their noise, and even a slight bend biases the slope.
+            bend = max(0.0, bend - sum(others))
     sources = {"time_step": time_step}
     source = {"n": "finite_n", "dt": "time_step", "cells": "grid"}[vary]
     sources[source] = sources.get(source, 0.0) + SAFETY * bend
@@ -243,8 +245,6 @@ def judge_slope(result: Study, slope: float, tolerance: float, engine: str, labe
 def _smallest_effective_share(setting: Setting) -> float:
     """From the limit law, since a cloud's own effective size cannot show that it is too small."""
     model, law, t_end = setting[:3]
-    if "effective_sample_share" not in model.monitors():
-        return 1.0
     if has_exact_flow(model, law, t_end):
         return float(mf.exact_flow(model, law, t_end=t_end).effective_sample_share.min())
     run = particles.simulate(

@@ -16,14 +16,14 @@ from meanfield.state import at_each, coordinate, layout_of, unless_it_varies
 # Weights on the six cells around a face: fifth-order upwinding is CENTRAL - sign(velocity) UPWIND.
 CENTRAL = np.array([1, -8, 37, 37, -8, 1]) / 60
 UPWIND = np.array([-1, 5, -10, 10, -5, 1]) / 60
-FACE_SLOPE = np.array([1, -15, 15, -1]) / 12
+FACE_SLOPE = np.array([-2, 25, -245, 245, -25, 2]) / 180
 FACE_VALUE = np.array([-1, 7, 7, -1]) / 12
 CELL_SLOPE = np.array([1, -8, 0, 8, -1]) / 12
 GAUSS_NODE = 1 / np.sqrt(12)
 
 # The time step times these gives the share of the integrator's stable range that a term uses.
 ADVECTION_COST = 1 / 3.0
-DIFFUSION_COST = 16 / 3 / 13.9
+DIFFUSION_COST = 272 / 45 / 13.9
 
 
 def fluxes(equation: Equation, mu: GridMeasure, motion: Window) -> tuple[list[Array], Array]:
