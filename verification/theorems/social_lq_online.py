@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -56,7 +57,8 @@ def regression_rate(part: int, limit: SocialLQ = EXAMPLE) -> Slope:
             :, part
         ]
 
-    return _root_t(errors)
+    # With no iteration to catch up with the data, shorter runs already show the rate.
+    return _root_t(errors, [t / 3 for t in HORIZONS])
 
 
 @functools.lru_cache(maxsize=4)
@@ -73,11 +75,11 @@ def online_rate(unseparable: bool, limit: SocialLQ = EXAMPLE, **text: Any) -> Sl
         k = np.argmin(np.abs(times - t))
         return np.hypot(relative_error(P[:, k], exact.P), relative_error(Pi[:, k], exact.Pi))
 
-    return _root_t(errors, **text)
+    return _root_t(errors, HORIZONS, **text)
 
 
-def _root_t(errors: Any, **text: Any) -> Slope:
-    return Slope(errors, HORIZONS, equals=-0.5, tolerance=0.15, x_label="t", y_label="relative error", **text)
+def _root_t(errors: Any, horizons: Sequence[float], **text: Any) -> Slope:
+    return Slope(errors, horizons, equals=-0.5, tolerance=0.15, x_label="t", y_label="relative error", **text)
 
 
 @dataclasses.dataclass
