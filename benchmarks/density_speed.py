@@ -18,7 +18,7 @@ from standard_case import BETA, LAW, MODEL, SIGMA, TARGET
 import meanfield as mf
 
 BOX = [(-4, 4), (-4, 4)]
-PEER_CELLS, OUR_CELLS = 256, 45
+PEER_CELLS, OUR_CELLS = 256, 48
 
 
 class MomentumEquation(pde.PDEBase):

@@ -1,6 +1,6 @@
 """Mean-field equations and everything deterministic about them."""
 
-from meanfield import monitors
+from meanfield import free_energy, monitors
 from meanfield.errors import NumericalError
 from meanfield.exact.flow import exact_flow
 from meanfield.fokker_planck.solver import solve
@@ -8,6 +8,11 @@ from meanfield.laws import Gaussian, Law, Mixture, PointMass, Samples, Uniform
 from meanfield.measure import Measure
 from meanfield.model import MatrixNoise, Model
 from meanfield.models.cbo import CBO, AnisotropicCBO
+from meanfield.models.consensus_sampling import ConsensusSampling
+from meanfield.models.cucker_smale import CuckerSmale
+from meanfield.models.desai_zwanzig import DesaiZwanzig
+from meanfield.models.granular_media import GranularMedia
+from meanfield.models.kuramoto import Kuramoto
 from meanfield.models.momentum_cbo import MomentumCBO
 from meanfield.objectives import (
     Ackley,
@@ -27,10 +32,15 @@ __all__ = [
     "Ackley",
     "AnisotropicCBO",
     "CappedQuadratic",
+    "ConsensusSampling",
+    "CuckerSmale",
+    "DesaiZwanzig",
     "DoubleWell",
     "ExponentialDecay",
     "Gaussian",
     "GaussianWell",
+    "GranularMedia",
+    "Kuramoto",
     "Law",
     "MatrixNoise",
     "Measure",
@@ -46,6 +56,7 @@ __all__ = [
     "SocialLQ",
     "Uniform",
     "exact_flow",
+    "free_energy",
     "load",
     "monitors",
     "save",

@@ -9,9 +9,13 @@ import jax
 
 from meanfield.purity import captured_values
 
-# XLA's CPU backend drops optimisation barriers before it fuses, and then recomputes every stencil for
-# each of its readers. Keeping them makes the grid solver three times as fast.
-CPU_OPTIONS = {"xla_disable_hlo_passes": "cse_barrier_expander"}
+# XLA's CPU backend drops optimisation barriers before it fuses, and then recomputes every stencil for each
+# of its readers: keeping them makes the grid three times as fast. Tree reductions only add kernels here.
+CPU_OPTIONS: dict[str, Any] = {"xla_disable_hlo_passes": "cse_barrier_expander,tree_reduction_rewriter"}
+if jax.__version_info__ < (0, 11):
+    CPU_OPTIONS["xla_cpu_use_fusion_emitters"] = (
+        False  # The older code generator compiles in 60% of the time.
+    )
 
 _SAME_AS: dict[Hashable, Hashable] = {}
 
@@ -35,7 +39,7 @@ def _captured(structure: Any, leaves: tuple[Any, ...]) -> Hashable:
     return captured_values((leaves, _node_types(structure)))
 
 
-def options() -> dict[str, str] | None:
+def options() -> dict[str, Any] | None:
     return CPU_OPTIONS if jax.default_backend() == "cpu" else None
 
 

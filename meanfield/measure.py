@@ -94,9 +94,16 @@ class Measure:
         result = jax.eval_shape(lambda points: Measure(points).mean(kernel), self.points)
         return jax.lax.scan(add_block, jax.tree.map(jnp.zeros_like, result), blocks)[0]
 
-    def convolve(self, kernel: Callable[[Array], Any], x: Array) -> Any:
-        """The average of `kernel(x - y)` over the positions `y`."""
-        return self.pairwise(lambda other: kernel(x - position(other)))
+    def convolve(
+        self, kernel: Callable[[Array], Any], x: Array, factor: Callable[[State], Array] | None = None
+    ) -> Any:
+        """The average of `kernel(x - y)` over the positions `y`, each times `factor` of its whole state."""
+
+        def term(other: State) -> Any:
+            value = kernel(x - position(other))
+            return value if factor is None else jax.tree.map(lambda leaf: leaf * factor(other), value)
+
+        return self.pairwise(term)
 
     def _average(self, values: Array) -> Array:
         axes = tuple(range(1 - position(self.points).ndim, 0))

@@ -96,9 +96,7 @@ def test_engines_that_disagree_decide_nothing():
 
 
 def test_an_engine_that_cannot_be_trusted_decides_nothing():
-    assert (
-        verdict(v.Reaches("energy", 0), mcbo(beta=1e12), PLANE, engine="grid", budget=0.1) == "inconclusive"
-    )
+    assert verdict(v.Reaches(lambda model, t, mu: jnp.sqrt(-1 - t), 0)) == "inconclusive"
 
 
 @pytest.mark.parametrize(

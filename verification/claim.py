@@ -120,15 +120,23 @@ class AllOf(Claim):
 
         def labelled(kind: str) -> list[Any]:
             return [
-                dataclasses.replace(item, case=f"{name}, {item.case}" if item.case else name)
+                dataclasses.replace(item, case=_nested(name, item.case))
                 for name, part in parts.items()
                 for item in getattr(part, kind)
             ]
 
         verdict = weakest(part.verdict for part in parts.values())
         finding = self._finding(setting, verdict, labelled("evidence"), labelled("hypotheses"))
-        finding.settings = {name: text for name, part in parts.items() for text in part.settings.values()}
+        finding.settings = {
+            _nested(name, inner): text
+            for name, part in parts.items()
+            for inner, text in part.settings.items()
+        }
         return finding
+
+
+def _nested(outer: str, inner: str) -> str:
+    return f"{outer}, {inner}" if inner else outer
 
 
 def check(

@@ -51,8 +51,9 @@ def fluxes(equation: Equation, mu: GridMeasure, motion: Window) -> tuple[list[Ar
         if grid.wraps(axis):  # The first and last face are one face, whatever rounding says.
             flux = jnp.concatenate([span(flux, axis, 0, n), span(flux, axis, 0, 1)], axis)
         results.append(jnp.where(is_open, flux, 0))
-        stiffness += ADVECTION_COST * jnp.max(jnp.where(is_open, jnp.abs(velocity), 0))
-    return jax.lax.optimization_barrier(results), stiffness
+        speed = jnp.where(is_open, jnp.abs(velocity), 0)
+        stiffness += ADVECTION_COST * jnp.maximum(span(speed, axis, 0, -1), span(speed, axis, 1, None))
+    return jax.lax.optimization_barrier(results), jnp.max(stiffness)
 
 
 def transported(grid: Grid, masses: Array, fluxes: Sequence[Array], dt: Array) -> Array:
@@ -117,7 +118,7 @@ def _spreads(
         product += sum(slopes[a][entry] * grid.smoothed(mu.masses, a, (-0.5, 0, 0.5)) for a in slopes) / 12
         return lambda axis: grid.padded(product, axis)
 
-    stiffness = DIFFUSION_COST * jnp.max(sum(map(jnp.abs, averages.values())))
+    stiffness = DIFFUSION_COST * jnp.asarray(sum(map(jnp.abs, averages.values())))
     return {entry: spread(entry) for entry in averages}, stiffness
 
 

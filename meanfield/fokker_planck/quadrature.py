@@ -2,6 +2,8 @@
 
 import dataclasses
 import functools
+from collections.abc import Callable
+from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
@@ -9,10 +11,11 @@ from jax import Array
 
 from meanfield.arguments import Floats
 from meanfield.errors import NumericalError, require
+from meanfield.fokker_planck.convolution import convolved
 from meanfield.fokker_planck.grid import GHOSTS, Grid, Window, along, centres, span, stencil
 from meanfield.measure import Measure, gibbs_exponents, resolves
 from meanfield.model import Model, objective_of
-from meanfield.state import at_each, position
+from meanfield.state import State, at_each, position
 
 WEIGHT_AT_EDGE = 1e-5
 LOOKOUT_NODES = {1: 256, 2: 32, 3: 12, 4: 8}
@@ -64,6 +67,15 @@ class GridMeasure(Measure):
         points = self.window.states(None, [centres(n * fine) / fine for n in marginal.shape])
         spacing = jnp.exp(self.window.log_width[:dim].mean()) / fine
         return Measure(points, node_weights(self.grid, marginal, fine), self.objective, spacing=spacing)
+
+    def convolve(
+        self, kernel: Callable[[Array], Any], x: Array, factor: Callable[[State], Array] | None = None
+    ) -> Any:
+        dim, sources = len(position(self.points)), jnp.asarray(self.weights)
+        if factor is not None:
+            sources *= at_each(factor, self.points)
+        sources = sources.sum(tuple(range(dim - len(self.grid.cells), 0)))
+        return convolved(kernel, jnp.broadcast_to(jnp.asarray(x), dim), sources, self.grid, self.window)
 
     def gibbs(self, beta: Array | float) -> Measure:
         weighted = super().gibbs(beta)

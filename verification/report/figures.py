@@ -6,7 +6,9 @@ import itertools
 from typing import Any
 
 import matplotlib
+import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator
 
 from verification.finding import Plot
 
@@ -49,6 +51,15 @@ def draw(plot: Plot, axes: Any) -> Any:
         axes.set(xticks=[], ymargin=0.3)
         axes.update_datalim([(0, 0)])
         axes.autoscale_view()
+    axes.minorticks_off()
+    if plot.log_x:
+        sizes = plot.series[0].x[:: 1 + len(plot.series[0].x) // 7]
+        axes.set_xticks(sizes, [f"{x:.3g}" if x < 1e3 else f"{x:,.0f}" for x in sizes])
+    if plot.log_y:
+        axes.yaxis.set_major_locator(
+            LogLocator(subs="auto" if np.ptp(np.log10(axes.get_ylim())) < 1 else (1,))
+        )
+        axes.yaxis.set_major_formatter("{x:g}")
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(color="#e8eaed", linewidth=0.6)
     for text in (

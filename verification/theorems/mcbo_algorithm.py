@@ -80,7 +80,7 @@ CLAIMS = [
     ),
     Slope(
         batch_error,
-        (200, 600, 1800),
+        (100, 300, 900),
         equals=0,
         y_label="squared error of the mean",
         model=model_with(mf.Quadratic(), beta=2),

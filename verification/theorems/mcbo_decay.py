@@ -13,10 +13,11 @@ from meanfield.models.momentum_cbo import energy
 from meanfield.schedules import at_time
 from verification import strategies
 from verification.catalogue import known_false
-from verification.claim import ENGINES, AllOf, Assumption, Claim
+from verification.claim import ENGINES, AllOf, Assumption, Claim, Setting
 from verification.comparisons import Bound
 from verification.decay import Reaches
 from verification.derivation import ItoIdentity
+from verification.finding import Finding
 from verification.search import ForAll
 from verification.theorems.mcbo_constants import Envelope, initial_energy
 from verification.theorems.mcbo_setting import (
@@ -149,6 +150,15 @@ def corrected_theorem(
     return AllOf({r"$E \leq U$": below, r"$E$ reaches $\epsilon$": Reaches(energy, share * start, **setting)})
 
 
+@dataclasses.dataclass(kw_only=True)
+class AboveBeta0(Claim):
+    """`corrected_theorem` for the smooth well, built only when it is checked."""
+
+    def judged(self, setting: Setting) -> Finding:
+        claim: Any = corrected_theorem(setting.model, setting.law, tau=0.5, share=0.01, well=SMOOTH_WELL)
+        return dataclasses.replace(claim, hypotheses=self.hypotheses).judged(setting)
+
+
 def floor(model: mf.MomentumCBO, t: Any, start: float) -> Any:
     height = min(start, model.sigma.start**2 / (2 * max(model.gamma1, model.gamma2)))
     return height * np.exp(-2 * model.sigma.rate * t)
@@ -165,7 +175,6 @@ def _frozen(beta: float, level: float) -> dict[str, Claim]:
 
 MODEL = model_with(beta=100, m=2, gamma1=1.5, gamma2=1, sigma=0.5, decay=1)
 LAW = mf.Gaussian([1, 0.5], [1, 2])
-ABOVE_BETA_0: Any = corrected_theorem(MODEL, LAW, tau=0.5, share=0.01, well=SMOOTH_WELL)
 SEARCHED = {
     "law": strategies.gaussians(2),
     "tau": strategies.positive(0.01, 0.9),
@@ -223,7 +232,7 @@ CLAIMS = [
     ),
     AllOf(
         {
-            r"above $\beta_0$": dataclasses.replace(ABOVE_BETA_0, hypotheses=ON_THE_START),
+            r"above $\beta_0$": AboveBeta0(hypotheses=ON_THE_START),
             r"conditional form at $\beta = 100$": Bound(
                 energy,
                 at_most=Envelope(0.5),

@@ -1,0 +1,51 @@
+"""The granular media equation, for any confinement and interaction."""
+
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from meanfield.arguments import number
+from meanfield.measure import Measure
+from meanfield.model import Model
+
+
+class GranularMedia(Model):
+    """With V the `confinement`, W the even `interaction` and D the `diffusion`, in any dimension,
+
+        dx = -grad(V + W * rho)(x) dt + sqrt(2 D) dW
+
+    V and W map a vector to a number. If Hess V >= a > 0 and W is convex, W2 contracts at the rate a.
+    """
+
+    confinement: Callable[[Array], Array]
+    interaction: Callable[[Array], Array]
+    diffusion: float = 1.0
+
+    def field(self, z: Array, mu: Measure) -> Array:
+        def force(r: Array) -> Array:
+            # An even W exerts no force at 0, where differentiating a norm would give NaN.
+            return jnp.where(jnp.sum(r**2) > 0, -_gradient(self.interaction, r), 0)
+
+        return mu.convolve(force, z)
+
+    def drift(self, t: Array, z: Array, field: Array) -> Array:
+        return field - _gradient(self.confinement, z)
+
+    def noise(self, t: Array, z: Array, field: Array) -> Array:
+        return jnp.sqrt(2 * self.diffusion)
+
+    def energy(self, mu: Measure) -> Array:
+        """<V> + <W * rho> / 2."""
+        return mu.mean(lambda z: jnp.sum(self.confinement(z) + mu.convolve(self.interaction, z) / 2))
+
+    def validate(self) -> None:
+        for name in ("confinement", "interaction"):
+            if not callable(potential := getattr(self, name)):
+                raise TypeError(f"{name} must be a function of a vector; got {potential!r}.")
+        number("diffusion", self.diffusion, at_least=0)
+
+
+def _gradient(potential: Callable[[Array], Array], x: Array) -> Array:
+    return jax.grad(lambda x: jnp.sum(jnp.asarray(potential(x), float)))(x)
