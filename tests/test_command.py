@@ -1,7 +1,9 @@
 import json
+import os
 import re
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from typer.testing import CliRunner
@@ -100,3 +102,21 @@ def test_list_takes_a_prefix_or_a_glob():
 def test_imports_are_light(module, absent):
     program = f"import sys, {module}; print([name for name in {absent} if name in sys.modules])"
     assert subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stdout == "[]\n"
+
+
+def test_the_installed_command_shares_topics_between_processes(tmp_path):
+    command = [
+        Path(sys.executable).with_name("meanfield"),
+        "verify",
+        "mcbo/lemma-[AD].[12]/printed",
+        "--out",
+        tmp_path,
+    ]
+    environment = os.environ | {"JAX_COMPILATION_CACHE_DIR": str(tmp_path / "cache")}
+    every_core = (
+        "import os, sys; os.sched_setaffinity(0, range(os.cpu_count())); os.execv(sys.argv[1], sys.argv[1:])"
+    )
+    prefix = [sys.executable, "-c", every_core] if hasattr(os, "sched_setaffinity") else []
+    subprocess.run([*prefix, *command], check=True, env=environment, capture_output=True)
+    found = {finding.id: finding.verdict for finding in load_findings(tmp_path / "findings.json")}
+    assert found == {f"mcbo/lemma-{name}/printed": "refuted" for name in ("A.1", "D.1", "D.2")}

@@ -5,7 +5,7 @@ import importlib
 import runpy
 import sys
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from verification.claim import Claim
 from verification.finding import Verdict
@@ -18,6 +18,7 @@ class Entry(NamedTuple):
     claim: Claim
     defect: str = ""
     """Empty for a claim that should hold."""
+    topic: str = ""
 
     @property
     def id(self) -> str:
@@ -38,8 +39,8 @@ def select(target: str = "") -> list[Entry]:
         return _from_file(Path(target))
     stem = target.replace("?", "*").replace("[", "*").partition("*")[0]
     modules = [name for name, prefix in TOPICS.items() if prefix.startswith(stem) or stem.startswith(prefix)]
-    exported = (importlib.import_module(f"verification.theorems.{name}").CLAIMS for name in modules)
-    entries = _entries([item for claims in exported for item in claims], "The catalogue")
+    exported = {name: importlib.import_module(f"verification.theorems.{name}").CLAIMS for name in modules}
+    entries = [entry for name, claims in exported.items() for entry in _entries(claims, name)]
     if chosen := [e for e in entries if e.id.startswith(target) or fnmatch.fnmatchcase(e.id, target)]:
         return chosen
     raise ValueError(f"No claim's id matches {target!r}. `meanfield list` shows them all.")
@@ -55,8 +56,8 @@ def _from_file(path: Path) -> list[Entry]:
     return _entries(list(claims), str(path))
 
 
-def _entries(items: list[object], origin: str) -> list[Entry]:
-    entries = [item if isinstance(item, Entry) else Entry(item) for item in items]  # type: ignore[arg-type]
+def _entries(items: list[Any], origin: str) -> list[Entry]:
+    entries = [(item if isinstance(item, Entry) else Entry(item))._replace(topic=origin) for item in items]
     if strays := [entry.claim for entry in entries if not isinstance(entry.claim, Claim)]:
         raise ValueError(f"{origin} lists {strays[0]!r} in CLAIMS, which is not a claim.")
     given = [entry.claim.id for entry in entries if entry.claim.id]
