@@ -1,6 +1,6 @@
 """Train with the default settings and score on fresh paths: the tables of docs/control.md.
 
-python benchmarks/control_quality.py [GROUP ...] [--seeds 3] [--only CASE ...] [--method m-cbo]
+python benchmarks/control_quality.py [GROUP ...] [--seeds 0 1 2] [--only CASE ...] [--method m-cbo]
 
 The first seed's seconds include compilation.
 """
@@ -94,7 +94,7 @@ def measure(case: Case, policy: control.Policy, seed: int) -> tuple[float, float
     return found.cost - (judge.reference().cost if case.as_error else 0), found.standard_error
 
 
-def report(case: Case, seeds: range, method: str) -> None:
+def report(case: Case, seeds: list[int], method: str) -> None:
     runs = [control.train(case.problem, seed=seed, policy=case.policy, method=method) for seed in seeds]
     figures, errors = zip(
         *(measure(case, run.policy, seed) for run, seed in zip(runs, seeds, strict=True)), strict=True
@@ -115,10 +115,10 @@ GROUPS = {group.__name__: group for group in (generic, symmetric, chain, banks, 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("groups", nargs="*", default=list(GROUPS), help=", ".join(GROUPS))
-    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     parser.add_argument("--only", nargs="+", help="names of cases, such as 'convex 4'")
     parser.add_argument("--method", default="m-cbo")
     options = parser.parse_args()
     for case in itertools.chain.from_iterable(GROUPS[name]() for name in options.groups):
         if options.only is None or case.name in options.only:
-            report(case, range(options.seeds), options.method)
+            report(case, options.seeds, options.method)

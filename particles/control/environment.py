@@ -1,5 +1,6 @@
 """Any Gymnasium environment as a task. Its episodes run in Python, so it is slow beside a `Problem`."""
 
+import functools
 import math
 from collections.abc import Callable, Iterator
 from typing import Any, ClassVar
@@ -77,20 +78,21 @@ class Environment(Task):
 
     def _play(self, act: Callable[..., Any], agents: int, seeds: list[int]) -> tuple[Floats, Floats]:
         """The costs `(agent, path)`, and what the first agent saw. Nothing is stepped after its end."""
-        from gymnasium.spaces import flatten
+        from gymnasium import spaces
 
-        paths, space = len(seeds), self.pool.made[0].observation_space
+        flat: Any = functools.partial(spaces.flatten, self.pool.made[0].observation_space)
+        paths = len(seeds)
         running = dict(zip(np.ndindex(agents, paths), self.pool.take(agents * paths), strict=True))
         x, costs, seen = np.empty((agents, paths, *self.observation_shape)), np.zeros((agents, paths)), []
         for episode, environment in running.items():
-            x[episode] = flatten(space, environment.reset(seed=seeds[episode[1]])[0])
+            x[episode] = flat(environment.reset(seed=seeds[episode[1]])[0])
         for step in range(self.steps):
             seen.append(x[0].copy())
             outputs = np.asarray(act(np.asarray(step, float), x))
             actions, diverged = self._decoded(np.nan_to_num(outputs)), np.isnan(outputs.max(axis=-1))
             for episode, environment in list(running.items()):
                 observation, reward, terminated, truncated, _ = environment.step(actions[episode])
-                x[episode] = flatten(space, observation)
+                x[episode] = flat(observation)
                 costs[episode] += np.nan if diverged[episode] else -reward
                 if terminated or truncated:
                     del running[episode]

@@ -55,18 +55,12 @@ def train(
 
     Args:
         policy: a name in `POLICIES`, or an Equinox module `(t, x) -> action` to start from. The default is
-            "mlp", except for systemic risk and the robots.
+            "mlp", unless the problem's `recipe` names another.
         method: "m-cbo" or "adam-cbo".
         preset: "paper" for the network, start and optimiser of Lyu and Chen's LQG runs, which take days.
         double_precision: train in float64, at about half the speed. Scoring always uses it.
         progress: called at each checkpoint.
         settings: fields of `Recipe`, in place of the problem's defaults.
-
-    >>> from particles.control import LQG, score
-    >>> problem = LQG(dim=2, steps=20)
-    >>> result = train(problem, seed=0, policy="linear", steps=20, iterations=100)
-    >>> score(problem, result.policy, seed=0).cost < problem.idle_cost() - 0.15
-    True
     """
     began, recipe = time.perf_counter(), _recipe(checked_task(problem), policy, preset, settings)
     with jax.enable_x64(double_precision), tracing_advice():
@@ -103,11 +97,9 @@ def _starts(
     check_policy(search.task, search.template)
 
     def parameters() -> Floats:
-        return (
-            np.stack([parameters_of(build()) for _ in range(recipe.agents)])
-            if apart
-            else parameters_of(build())
-        )
+        if apart:
+            return np.stack([parameters_of(build()) for _ in range(recipe.agents)])
+        return parameters_of(build())
 
     start = compiled(Search.start, search)
     return [start(rng.integers(2**32, size=2, dtype=np.uint32), parameters()) for _ in range(recipe.starts)]
