@@ -6,7 +6,6 @@ The seeds are 0, 1, 2, ... and the parts are the functions in PARTS.
 import collections
 import sys
 import time
-from multiprocessing.pool import ThreadPool
 from typing import Any
 
 import numpy as np
@@ -22,7 +21,9 @@ LAW = mf.Gaussian(0, 1)
 
 
 class Herd(mf.Model):
-    """Its variance is exp(-1.75 t), and its tails grow heavy."""
+    """Its variance is exp((sigma² - 2) t), and its tails grow heavy."""
+
+    sigma: float = 0.5
 
     def field(self, z: Any, mu: mf.Measure) -> Any:
         return mu.mean()
@@ -31,7 +32,7 @@ class Herd(mf.Model):
         return field - z
 
     def noise(self, t: Any, z: Any, field: Any) -> Any:
-        return (z - field) / 2
+        return self.sigma * (z - field)
 
 
 def slopes() -> None:
@@ -89,13 +90,17 @@ def verdicts() -> None:
         print(f"{name}: {dict(collections.Counter(found))}", flush=True)
 
 
+def heavy_tails() -> None:
+    """Here the variance rests on particles that are too rare to be sampled."""
+    claim = verification.DecayRate("variance", equals=1, model=Herd(sigma=1), law=LAW, t_end=10)
+    found = (verification.check(claim, seed=seed, budget=0.05).verdict for seed in range(200))
+    print(f"the true rate, under heavy tails: {dict(collections.Counter(found))}")
+
+
 def catalogue() -> None:
     entries = select("mcbo")
     for seed in range(1, 11):
-        with ThreadPool(2) as pool:
-            findings = pool.map(
-                lambda entry, seed=seed: verification.check(entry.claim, seed=seed), entries, 1
-            )
+        findings = [verification.check(entry.claim, seed=seed) for entry in entries]
         odd = [
             str(finding)
             for entry, finding in zip(entries, findings, strict=True)
@@ -119,7 +124,7 @@ def searches() -> None:
         print(name, verification.check(search, budget=1000 / search.cases), flush=True)
 
 
-PARTS = {part.__name__: part for part in (slopes, sampling, verdicts, catalogue, searches)}
+PARTS = {part.__name__: part for part in (slopes, sampling, verdicts, heavy_tails, catalogue, searches)}
 
 if __name__ == "__main__":
     for name in sys.argv[1:] or PARTS:

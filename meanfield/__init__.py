@@ -1,9 +1,10 @@
 """Mean-field equations and everything deterministic about them."""
 
-from meanfield import free_energy, monitors
+from meanfield import free_energy, monitors, plots
 from meanfield.errors import NumericalError
 from meanfield.exact.flow import exact_flow
 from meanfield.fokker_planck.solver import solve
+from meanfield.fokker_planck.steady import continuation, steady_state
 from meanfield.laws import Gaussian, Law, Mixture, PointMass, Samples, Uniform
 from meanfield.measure import Measure
 from meanfield.model import MatrixNoise, Model
@@ -26,6 +27,7 @@ from meanfield.objectives import (
 from meanfield.results import load, save
 from meanfield.schedules import ExponentialDecay
 from meanfield.social import SocialLQ
+from meanfield.sweeps import gradient, success_rate, sweep
 
 __all__ = [
     "CBO",
@@ -55,10 +57,16 @@ __all__ = [
     "Samples",
     "SocialLQ",
     "Uniform",
+    "continuation",
     "exact_flow",
     "free_energy",
+    "gradient",
     "load",
     "monitors",
+    "plots",
     "save",
     "solve",
+    "steady_state",
+    "success_rate",
+    "sweep",
 ]

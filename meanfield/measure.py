@@ -68,7 +68,9 @@ class Measure:
     def gibbs(self, beta: Array | float) -> "Measure":
         """The law of the position, reweighted by exp(-beta J). Its mean is the consensus point."""
         law = self.positions()
-        log_prior = None if law.weights is None else jnp.log(jnp.maximum(law.weights, 0))
+        log_prior = (
+            None if law.weights is None else jnp.where(law.weights <= 0, -jnp.inf, jnp.log(law.weights))
+        )
         return reweighted(law, beta, log_prior)
 
     def pairwise(self, kernel: Callable[[State], Any]) -> Any:

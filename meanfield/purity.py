@@ -1,5 +1,6 @@
 """Compiled code freezes whatever a function read while it was traced. These two guards keep that safe."""
 
+import argparse
 import functools
 import sys
 import types
@@ -36,6 +37,14 @@ def _parts(value: Any) -> Any:
         return value
     if isinstance(value, dict):
         return value.values()
+    if isinstance(value, types.SimpleNamespace | argparse.Namespace):
+        return vars(value).values()
+    if isinstance(value, types.ModuleType):
+        return (
+            () if is_library(value.__name__) else [v for name, v in vars(value).items() if name[:2] != "__"]
+        )
+    if isinstance(value, types.MethodType):
+        return value.__func__, value.__self__
     if isinstance(value, functools.partial):
         return value.func, value.args, value.keywords
     if isinstance(value, types.FunctionType):

@@ -23,20 +23,27 @@ class UnstableStep(NumericalError):
 
 
 def drift_jacobians(model: Model, t: Array, mu: Measure) -> Array:
-    """The drift's Jacobian in a frozen field at a few particles, in the first coordinates of each part."""
+    """`(2, particle, k, k)`: the drift's Jacobians at a few particles, in the first coordinates of each part.
 
-    def jacobian(z: State) -> Array:
+    The first moves the particle in a frozen field. The second moves the whole law with it, as a point mass.
+    """
+
+    def jacobians(z: State) -> Array:
         field = model.field(z, mu)
 
-        def probed_drift(probed: Array) -> Array:
+        def probed_drifts(probed: Array) -> Array:
             parts = unflatten(layout_of(z), probed)
             state = jax.tree.map(lambda part, head: part.at[: len(head)].set(head), z, parts)
-            return flatten(_heads(coefficients_in_field(model, t, state, field)[0]))
+            alone = Measure(jax.tree.map(lambda part: part[:, None], state), None, mu.objective, jnp.zeros(1))
+            drifts = (
+                coefficients_in_field(model, t, state, f)[0] for f in (field, model.field(state, alone))
+            )
+            return jnp.stack([flatten(_heads(drift)) for drift in drifts])
 
-        return jax.jacfwd(probed_drift)(flatten(_heads(z)))
+        return jax.jacfwd(probed_drifts)(flatten(_heads(z)))
 
     probes = jax.tree.map(lambda part: part[:, :PROBED_PARTICLES], mu.points)
-    return jnp.moveaxis(at_each(jacobian, probes), -1, 0)
+    return jnp.moveaxis(at_each(jacobians, probes), -1, 1)
 
 
 def _heads(z: State) -> State:
@@ -61,7 +68,7 @@ def require_stable(jacobians: Floats, steps: Floats, dt: float, order: int, turn
         implicit = scaled * (part[:, None] < part)
         gain = np.abs(np.linalg.eigvals(np.linalg.solve(identity - implicit, identity + scaled - implicit)))
         excess = np.log(np.maximum(gain, 1)) - np.maximum(modes.real, 0).max(-1, keepdims=True)
-    growth = np.cumsum(lengths * np.median(np.maximum(excess, 0).max(-1), axis=-1))
+    growth = np.cumsum(lengths * np.median(np.maximum(excess, 0).max(-1), axis=-1).max(-1))
     if growth[-1] > math.log(TOLERATED_GROWTH):
         first = np.argmax(growth > math.log(TOLERATED_GROWTH))
         raise UnstableStep(

@@ -165,3 +165,11 @@ def test_a_first_order_flux_fails_the_order_test(plant):
     plant(fluxes, "UPWIND", np.array([0, 0, -0.5, 0.5, 0, 0]))
     with pytest.raises(AssertionError):
         test_solve.test_pure_transport_round_a_circle()
+
+
+@pytest.mark.parametrize("name", ["lemma-A.1", "inequality-9"])
+def test_the_search_that_supports_a_correction_can_refute_the_printed_form(name):
+    assert (
+        check(dataclasses.replace(ENTRIES[f"mcbo/{name}/printed"].claim, examples=()), budget=5).verdict
+        == "refuted"
+    )

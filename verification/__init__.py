@@ -18,6 +18,7 @@ _EXPORTS = {
     "flow_claim": ["estimate"],
     "objective_conditions": ["assumption_4_1"],
     "rates": ["fit_rate"],
+    "refinement": ["OnTwoGrids"],
     "search": ["ForAll", "for_all"],
     "slopes": ["Slope"],
     "testing": ["assert_holds", "assert_refuted"],

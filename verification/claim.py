@@ -27,6 +27,8 @@ class Setting(NamedTuple):
     """A multiple of the default effort."""
     refinement: int = 1
     """Divides the first time step that particles take."""
+    intervals: int = 32
+    """Between the even times at which histories are recorded."""
 
 
 class Assumption(NamedTuple):

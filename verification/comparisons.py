@@ -1,9 +1,12 @@
 """Identities, inequalities and bounds that hold along the whole flow."""
 
 import dataclasses
+import inspect
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+import equinox as eqx
+import jax.numpy as jnp
 import numpy as np
 
 from meanfield.arguments import Floats
@@ -23,7 +26,8 @@ from verification.flow_claim import (
     scalar_history,
 )
 from verification.intervals import Estimate
-from verification.measurement import Question, estimates, times_of
+from verification.measurement import estimates
+from verification.question import Question, times_of
 
 WORDS = {"at_most": "at most", "at_least": "at least", "equals": "equal to"}
 
@@ -32,7 +36,7 @@ Sides = Callable[[Floats, Mapping[str, Floats]], Sequence[Floats]]
 
 @dataclasses.dataclass(kw_only=True)
 class Comparison(FlowClaim):
-    """Compares two histories at every saved time, `as_long_as` a monitor has not been negative."""
+    """Compares two histories at every saved time, `as_long_as` a monitor has not been negative or false."""
 
     as_long_as: Monitor | None = None
     log_scale: bool = False
@@ -50,7 +54,7 @@ class Comparison(FlowClaim):
 
     def question(self, setting: Setting) -> Question:
         sides = self.sides(setting)
-        wanted = self.quantities() | ({"condition": self.as_long_as} if self.as_long_as else {})
+        wanted = self.quantities() | ({"condition": _Signed(self.as_long_as)} if self.as_long_as else {})
         monitors = {name: monitor_for(q, setting.model) for name, q in wanted.items() if _is_quantity(q)}
 
         def statistic(times: Floats, values: Mapping[str, Floats]) -> Floats:
@@ -95,6 +99,19 @@ class Comparison(FlowClaim):
         numbers["excess"] = np.clip(scores[worst], -1, 1)
         return Evidence(engine, verdict, summary, numbers, plot)
 
+    def hides_between_times(self, estimate: Estimate) -> bool:
+        left, right, gap, condition = (estimate[row] for row in range(4))
+        if self.relation() == "equals" or len(gap.value) < 3:
+            return False
+        excess = gap.value if self.relation() == "at_most" else -gap.value
+        # Between its samples a smooth curve rises by about an eighth of its second difference.
+        bulge = intervals.SAFETY * np.maximum(np.abs(np.diff(excess, 2, 0)) - 4 * gap.sampling[1:-1], 0) / 8
+        size = np.maximum(np.abs(left.value), np.abs(right.value))
+        doubtful = (
+            excess + np.pad(bulge, ((1, 1), (0, 0)), "edge") > (self.tolerance + intervals.RESOLUTION) * size
+        )
+        return bool(doubtful[np.logical_and.accumulate(condition.high[:, 0] >= 0)].any())
+
     def _smallest_size(self, largest: Floats) -> Any:
         return 0.0
 
@@ -104,6 +121,16 @@ class Comparison(FlowClaim):
         if self.relation() == "at_least":
             gap = dataclasses.replace(gap, value=-gap.value)
         return intervals.at_most(gap, size, self.tolerance)
+
+
+class _Signed(eqx.Module):
+    """A condition as a number, which is negative where it is false."""
+
+    condition: Monitor
+
+    def __call__(self, *arguments: Any) -> Any:
+        value = jnp.asarray(self.condition(*arguments))
+        return jnp.where(value, 1.0, -1.0) if value.dtype == bool else value
 
 
 def _is_quantity(value: Any) -> bool:
@@ -173,7 +200,13 @@ class Bound(Comparison):
     at_least: float | Callable[..., Any] | None = None
 
     def __post_init__(self) -> None:
-        self.relation()
+        if callable(bound := getattr(self, self.relation())):
+            try:
+                inspect.signature(bound).bind("model", "t", "start")
+            except TypeError:
+                raise TypeError(
+                    f"{self.relation()} must be a number or a function (model, t, start)."
+                ) from None
 
     def describe(self) -> str:
         return (

@@ -11,9 +11,10 @@ import numpy as np
 import meanfield as mf
 import particles
 from meanfield.arguments import Floats, finite_array, number, one_of, whole_number
-from meanfield.exact.flow import has_exact_flow
+from meanfield.exact.mixture import NoExactFlow
 from verification import error_sources, intervals
 from verification.claim import Claim, Setting, claimed, setting_for
+from verification.ensembles import ASYMPTOTIC, gibbs_shares
 from verification.finding import Evidence, Plot, Series, Verdict
 from verification.flow_claim import Quantity, figures, name_of
 from verification.intervals import SAFETY, Estimate
@@ -22,8 +23,6 @@ from verification.rates import fit_rate
 AXES = {"n": "particles N", "dt": "time step", "cells": "cells on each axis"}
 TOLERANCES = {"n": 0.2, "dt": 0.1, "cells": 0.1}
 """As shares of the claimed slope. Slopes in N carry logarithms and a bias of order N* / N."""
-ASYMPTOTIC = 30
-"""The rate in N shows once N is this many times N* = <w²> / <w>², the inverse effective sample share."""
 WORK = 3e8
 """The default budget, in coordinates times steps."""
 STEPS, REPLICAS, FEWEST_REPLICAS = 16, 64, 256
@@ -121,8 +120,7 @@ class ConvergenceRate(Claim):
         )
 
     def _in_particles(self, setting: Setting, level: Callable[[int], float]) -> Iterator[Study]:
-        has_weights = "effective_sample_share" in setting.model.monitors()
-        needed = math.ceil(ASYMPTOTIC / _smallest_effective_share(setting)) if has_weights else 1
+        needed = _needed_particles(setting)
         first = max(64, 2 ** math.ceil(math.log2(needed)))
         sizes, steps = (
             self._counts([first, 4 * first, 16 * first]),
@@ -242,15 +240,23 @@ def judge_slope(result: Study, slope: float, tolerance: float, engine: str, labe
     )
 
 
-def _smallest_effective_share(setting: Setting) -> float:
-    """From the limit law, since a cloud's own effective size cannot show that it is too small."""
+def _needed_particles(setting: Setting) -> int:
+    """30 N*, with N* = <w²> / <w>² from the limit law: a cloud cannot show that it is too small."""
     model, law, t_end = setting[:3]
-    if has_exact_flow(model, law, t_end):
-        return float(mf.exact_flow(model, law, t_end=t_end).effective_sample_share.min())
-    run = particles.simulate(
-        model, law, n=2**16, t_end=t_end, dt=1 / STEPS / 2, seed=setting.seed, progress=False
-    )
-    return float(run.effective_sample_share.min())
+    if not mf.monitors.evaluate(_count_of_weights, model, mf.Samples(law.bounds())):
+        return 1
+    options = {"t_end": t_end, "monitors": dict.fromkeys(model.monitors()) | {"shares": gibbs_shares}}
+    try:
+        run = mf.exact_flow(model, law, **options)
+    except (NoExactFlow, mf.NumericalError):
+        run = particles.simulate(
+            model, law, n=2**16, dt=1 / STEPS / 2, seed=setting.seed, progress=False, **options
+        )
+    return math.ceil(ASYMPTOTIC / max(float(run.shares.min()), 1e-300))
+
+
+def _count_of_weights(model: mf.Model, t: Any, mu: mf.Measure) -> int:
+    return gibbs_shares(model, t, mu).size
 
 
 def study(

@@ -21,7 +21,7 @@ from verification.flow_claim import (
     scalar_history,
 )
 from verification.intervals import Estimate
-from verification.measurement import Question, times_of
+from verification.question import Question, times_of
 
 
 @dataclasses.dataclass

@@ -6,10 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from meanfield.monitors import Monitor
 from verification.claim import Claim, Setting
 from verification.finding import Evidence, Verdict
-from verification.flow_claim import name_of
+from verification.flow_claim import Quantity, monitor_for, name_of
 
 WITNESSES = 12
 
@@ -21,6 +20,14 @@ def vanishes(residual: Any) -> bool:
     return bool(
         expanded == 0 or sp.expand(sp.numer(sp.together(expanded))) == 0 or sp.simplify(expanded) == 0
     )
+
+
+def _without_floats(expression: Any) -> Any:
+    import sympy as sp
+
+    from meanfield.symbolic.translation import exact
+
+    return expression.xreplace({number: exact(float(number)) for number in expression.atoms(sp.Float)})
 
 
 def _rationals(rng: np.random.Generator, count: int) -> list[Any]:
@@ -41,10 +48,10 @@ def _witness(residual: Callable[[], Any], rng: np.random.Generator) -> float | N
             size * 8 if s.is_integer else size
             for s, size in zip(symbols, _rationals(rng, len(symbols)), strict=True)
         ]
-        value = expression.subs(
-            {s: sign * size for s, sign, size in zip(symbols, signs, sizes, strict=True)}
-        ).evalf(40, chop=1e-25)
-        if value.is_number and value.is_finite and value.is_real and value != 0:
+        point = {s: sign * size for s, sign, size in zip(symbols, signs, sizes, strict=True)}
+        value = expression.subs(point).evalf(40)
+        # Constants that were computed in floating point leave a residue that refutes nothing.
+        if value.is_number and value.is_finite and value.is_real and abs(value) > 1e-10:
             return float(value)
     return None
 
@@ -76,7 +83,11 @@ class Derivation(Claim):
     def evidence(self, setting: Setting) -> list[Evidence]:
         import sympy as sp
 
-        residuals = [(dim, sp.Add(lhs, -rhs)) for dim in self.dims for lhs, rhs in self.identities(dim)]
+        residuals = [
+            (dim, _without_floats(sp.Add(lhs, -rhs)))
+            for dim in self.dims
+            for lhs, rhs in self.identities(dim)
+        ]
         if not residuals:
             raise ValueError("identities gave no pair (lhs, rhs) to compare.")
         rng = np.random.default_rng(setting.seed)
@@ -92,12 +103,13 @@ class Derivation(Claim):
 class ItoIdentity(Claim):
     """d/dt functional = rate along the mean-field flow, for every law whose averages exist.
 
-    Both are monitors. The left side comes from the model's code by Itô's formula and the chain rule through
+    Both are monitors or their names, and the rate may be a number.
+    The left side comes from the model's code by Itô's formula and the chain rule through
     the law. `dims` counts the coordinates of the flat state; by default it is that of the law.
     """
 
-    functional: Monitor
-    rate: Monitor
+    functional: Quantity
+    rate: Quantity | float
     dims: Sequence[int] = ()
 
     def describe(self) -> str:
@@ -127,9 +139,15 @@ class ItoIdentity(Claim):
         from meanfield.symbolic import Equations
 
         equations, rng = Equations(setting.model, dim), np.random.default_rng(setting.seed)
-        sides = (sp.flatten([equations.functional(monitor)]) for monitor in (self.functional, self.rate))
+        values = sp.flatten([equations.functional(monitor_for(self.functional, setting.model))])
+        if isinstance(self.rate, int | float):
+            rates = [_without_floats(sp.Float(self.rate))] * len(values)
+        else:
+            rates = sp.flatten([equations.functional(monitor_for(self.rate, setting.model))])
+        if len(rates) != len(values):
+            raise ValueError(f"functional has {len(values)} entries and rate has {len(rates)}.")
         general = True
-        for value, rate in zip(*sides, strict=True):
+        for value, rate in zip(values, rates, strict=True):
             residual = equations.time_derivative(value) - rate
             if sp.expand(residual) == 0:
                 continue

@@ -6,7 +6,7 @@ import json
 import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -115,6 +115,15 @@ class Finding:
 
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
         printer.text(str(self))
+
+
+class Row(NamedTuple):
+    """A finding as the table and the report show it."""
+
+    finding: Finding
+    defect: str
+    expected: bool
+    command: str
 
 
 def agreed(verdicts: Iterable[Verdict]) -> Verdict:

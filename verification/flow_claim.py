@@ -7,11 +7,16 @@ import numpy as np
 
 import meanfield as mf
 from meanfield.arguments import Floats, number
+from meanfield.exact.mixture import NoExactFlow
 from meanfield.monitors import Monitor
 from verification.claim import Claim, Setting
+from verification.ensembles import Ensemble
 from verification.finding import Evidence, Series, Verdict
 from verification.intervals import Estimate
-from verification.measurement import Ensemble, Question, default_engine, estimates
+from verification.measurement import estimates
+from verification.question import Question
+
+MOST_INTERVALS = 2048
 
 Quantity = str | Monitor
 
@@ -65,19 +70,36 @@ class FlowClaim(Claim):
 
     def evidence(self, setting: Setting) -> list[Evidence]:
         number("tolerance", self.tolerance, at_least=0)
-        return [self._on(engine, setting) for engine in setting.engines or [default_engine(setting)]]
+        if setting.engines:
+            return [self._on(engine, setting) for engine in setting.engines]
+        try:
+            return [self._decided("exact", setting)]
+        except (NoExactFlow, mf.NumericalError):
+            return [self._on("particles", setting)]
+
+    def hides_between_times(self, estimate: Estimate) -> bool:
+        """Whether a violation could lie between the recorded times of an estimate that supports the claim."""
+        return False
 
     def _on(self, engine: str, setting: Setting) -> Evidence:
         try:
-            with np.errstate(all="ignore"):  # An undefined statistic compares false, which is inconclusive.
-                for estimate in estimates(engine, setting, self.question(setting)):
-                    evidence = self.read(estimate, setting, engine)
-                    if evidence.verdict != Verdict.INCONCLUSIVE:
-                        break
-                else:
-                    evidence.summary += " The error bars do not decide within the budget."
+            return self._decided(engine, setting)
         except mf.NumericalError as error:
             return Evidence(engine, Verdict.INCONCLUSIVE, str(error))
+
+    def _decided(self, engine: str, setting: Setting) -> Evidence:
+        with np.errstate(all="ignore"):  # An undefined statistic compares false, which is inconclusive.
+            for estimate in estimates(engine, setting, self.question(setting)):
+                evidence = self.read(estimate, setting, engine)
+                if evidence.verdict != Verdict.INCONCLUSIVE:
+                    break
+            else:
+                evidence.summary += " The error bars do not decide within the budget."
+        if evidence.verdict == Verdict.SUPPORTED and self.hides_between_times(estimate):
+            if setting.intervals < MOST_INTERVALS:
+                return self._decided(engine, setting._replace(intervals=4 * setting.intervals))
+            evidence.verdict = Verdict.INCONCLUSIVE
+            evidence.summary += " It changes too fast for the recorded times: shorten t_end."
         evidence.summary += f" ({estimate.method})"
         return evidence
 
@@ -108,6 +130,6 @@ def estimate(
     """The mean-field value of a quantity at `t_end` from particles, with each source of error apart."""
     setting = Setting(model, law, number("t_end", t_end, at_least=0), seed, ("particles",), 1.0)
     question = Question({"quantity": monitor_for(quantity, model)}, lambda _, values: values["quantity"][-1])
-    ensemble = Ensemble(setting, question)
+    ensemble = Ensemble.first(setting, question)
     ensemble.grow(np.random.default_rng(seed))
     return ensemble.estimate(level)

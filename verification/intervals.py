@@ -104,3 +104,12 @@ def jackknife(
     ]
     error = np.sqrt((count - 1) * np.var(left_out, axis=0))
     return Estimate(value, sampling=stdtrit(count - 1, (1 + level) / 2) * error)
+
+
+def envelope(difference: Floats) -> Floats:
+    """Its size, but never below that of its neighbours in time: an error that changes sign is not zero."""
+    size = np.abs(difference)
+    if size.ndim < 2 or size.shape[1] < 3:
+        return size
+    padded = np.pad(size, [(0, 0), (1, 1)] + [(0, 0)] * (size.ndim - 2), "edge")
+    return np.max([padded[:, :-2], size, padded[:, 2:]], axis=0)

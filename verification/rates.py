@@ -1,5 +1,6 @@
 """The slope of error against size on logarithmic axes, with its interval."""
 
+import functools
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -62,13 +63,19 @@ def _from_scatter(centred: Floats, logs: Floats, slope: float, level: float) -> 
     return _student(freedom, level) * float(np.sqrt(residuals @ residuals / freedom / (centred @ centred)))
 
 
+@functools.lru_cache(4)
+def _resamples(count: int) -> Floats:
+    """The share of each replica in each resample. They are fixed, so that equal data give equal intervals."""
+    return np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), RESAMPLES) / count
+
+
 def _from_replicas(weights: Floats, relative: Floats, level: float) -> float:
     """`relative` has mean 1 at every size, so a resample's slope is its departure from the fitted one."""
     count = relative.shape[1]
     standard_error = float(np.std(weights @ relative, ddof=1) / np.sqrt(count))
     critical = _student(count - 1, level)
     if standard_error > 0 and 5 <= count <= 2000:  # Fewer have too few resamples; more need none.
-        shares = np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), RESAMPLES) / count
+        shares = _resamples(count)
         means = shares @ relative.T
         with np.errstate(all="ignore"):
             influence = (weights / means) @ relative

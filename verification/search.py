@@ -41,6 +41,7 @@ class ForAll(Claim):
 
     It returns `(lhs, rhs)`, meaning lhs <= rhs entry by entry; or a Claim with its own setting; or None for
     a case outside the hypotheses. `tolerance` is the violation allowed, as a share of the larger side.
+    A violation smaller than `floor` may be rounding, and leaves its case undecided.
     """
 
     instance: Callable[..., Any]
@@ -49,6 +50,7 @@ class ForAll(Claim):
     examples: Sequence[Mapping[str, Any]] = ()
     cases: int = CASES
     tolerance: float = 0.0
+    floor: float = 1e-10
 
     def __post_init__(self) -> None:
         if getattr(self.instance, "__name__", "<lambda>") == "<lambda>":
@@ -95,7 +97,7 @@ class ForAll(Claim):
             raise TypeError(
                 f"{self.instance.__name__} must return (lhs, rhs), a Claim or None; got {result!r}."
             )
-        return None if result is None else _of_sides(*result, self.tolerance)
+        return None if result is None else _of_sides(result[0], result[1], self.tolerance, self.floor)
 
     def _search(self, setting: Setting, wanted: int, seen: list[Outcome]) -> Mapping[str, Any] | None:
         import hypothesis
@@ -147,14 +149,18 @@ class ForAll(Claim):
         )
 
 
-def _of_sides(lhs: Any, rhs: Any, tolerance: float) -> Outcome | None:
+def _of_sides(lhs: Any, rhs: Any, tolerance: float, floor: float) -> Outcome | None:
     lhs, rhs = (side.ravel() for side in np.broadcast_arrays(np.asarray(lhs, float), np.asarray(rhs, float)))
     if np.isnan(lhs).any() or np.isnan(rhs).any():
         return None
-    lhs, rhs = np.nan_to_num(lhs / 2) * 2, np.nan_to_num(rhs / 2) * 2
+    lhs, rhs = np.clip(lhs, -1e300, 1e300), np.clip(rhs, -1e300, 1e300)
     size = np.maximum(np.abs(lhs), np.abs(rhs))
-    # Two sides that are both rounding errors of zero have no ratio.
-    excess = np.where(size > 1e-13, lhs / (size + 1e-300) - rhs / (size + 1e-300), -1)
+    excess = np.where(size > 0, (lhs - rhs) / (size + 1e-300), -1)
+    if np.any(doubtful := (excess > tolerance + ROUNDING) & (lhs - rhs < floor)):
+        # It may be rounding, so it neither refutes nor supports.
+        excess[doubtful] = -1
+        if excess.max() <= tolerance + ROUNDING:
+            return None
     worst = int(np.argmax(excess))
     text = f"The left side is {lhs[worst]:.6g}, against a bound of {rhs[worst]:.6g}."
     numbers = {"measured": lhs[worst], "claimed": rhs[worst]}

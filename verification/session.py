@@ -11,8 +11,7 @@ from rich.text import Text
 from meanfield.results import replacing
 from verification import workers
 from verification.catalogue import Entry
-from verification.finding import Verdict, save_findings
-from verification.report import Row, render
+from verification.finding import Row, Verdict, save_findings
 
 STYLES = {Verdict.DERIVED: "blue", Verdict.SUPPORTED: "green", Verdict.REFUTED: "red"}
 
@@ -34,6 +33,8 @@ def verify_all(entries: Sequence[Entry], target: str, out: Path, seed: int, budg
             console.print(Text(str(finding), "dim"))
 
     rows = [done[index] for index in sorted(done)]
+    from verification.report import render  # Late, so that the first verdict does not wait for matplotlib.
+
     save_findings([row.finding for row in rows], out / "findings.json")
     with replacing(out / "index.html") as draft:
         draft.write_text(render(rows, time.perf_counter() - began), encoding="utf-8")

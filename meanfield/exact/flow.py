@@ -14,15 +14,12 @@ from meanfield import results
 from meanfield.arguments import Floats, number
 from meanfield.compilation import compiled
 from meanfield.errors import NumericalError, explaining
-from meanfield.exact.mixture import Components, MixtureMeasure
+from meanfield.exact.affinity import flat_coefficients, survey
+from meanfield.exact.mixture import Components, MixtureMeasure, NoExactFlow
 from meanfield.laws import Law, checked_law
 from meanfield.marching import joined, saved_times
-from meanfield.measure import Measure
 from meanfield.model import (
     Model,
-    coefficients,
-    diffusion_matrix,
-    measure_of,
     objective_of,
     periods_of,
     prepared,
@@ -30,7 +27,6 @@ from meanfield.model import (
 )
 from meanfield.monitors import Monitors, Recorder
 from meanfield.precision import in_float64
-from meanfield.state import flatten, unflatten
 
 if TYPE_CHECKING:
     import xarray
@@ -38,10 +34,6 @@ if TYPE_CHECKING:
 TOLERANCE = 1e-11
 MOST_COMPONENTS = 256
 WORST_QUADRATURE = 0.02
-
-
-class NoExactFlow(ValueError):
-    """The model or the law is not of the kind whose flow stays a Gaussian mixture."""
 
 
 class GaussianFlow(eqx.Module):
@@ -59,16 +51,12 @@ class GaussianFlow(eqx.Module):
         )
         return MixtureMeasure.of(components, self.model.state, objective_of(self.model), shifted)
 
-    def flat_coefficients(self, t: Array, flat: Array, mu: Measure) -> tuple[Array, Array]:
-        drift, noise = coefficients(self.model, t, unflatten(self.model.state, flat), mu)
-        return flatten(drift), diffusion_matrix(noise)
-
     def rates(self, t: Array, y: Array, shifted: Any) -> Array:
         mu = self.measure(y, shifted)
 
         def component_rates(mean: Array, cov: Array) -> tuple[Array, Array]:
             def drift(flat: Array) -> tuple[Array, tuple[Array, Array]]:
-                return (values := self.flat_coefficients(t, flat, mu))[0], values
+                return (values := flat_coefficients(self.model, t, flat, mu))[0], values
 
             jacobian, (velocity, diffusion) = jax.jacfwd(drift, has_aux=True)(mean)
             return velocity, jacobian @ cov + cov @ jacobian.T + diffusion
@@ -88,42 +76,30 @@ class GaussianFlow(eqx.Module):
         covariance = jnp.tensordot(weights, covs, 1) + centred.T * weights @ centred
         return self.recorder.observe(self.model, t, mu, integrals) | {"covariance": covariance}
 
-    def curvature(self, t: Array, centre: Array) -> Array:
-        """How far the drift is from affine and the noise from constant, on probes at many scales."""
-        directions = np.cos(np.arange(12 * self.dim).reshape(12, self.dim) ** 2 + 1.0)
-        offsets = directions * np.logspace(-2, 3, 12)[:, None]
-        probes = centre + np.stack([offsets, -0.5 * offsets, 0 * offsets])
-        mu = measure_of(self.model, unflatten(self.model.state, probes[:, :6].reshape(-1, self.dim).T))
-        drift, diffusion = jax.vmap(jax.vmap(lambda flat: self.flat_coefficients(t, flat, mu)))(probes)
-        bend = jnp.abs(drift[0] + 2 * drift[1] - 3 * drift[2]).max(1) / (1e-300 + jnp.abs(drift).max((0, 2)))
-        return jnp.maximum(bend.max(), jnp.abs(diffusion - diffusion[2]).max() / (1e-300 + diffusion.max()))
 
-
-def flow_from(model: Model, law: Law, t_end: float, monitors: Monitors) -> tuple[GaussianFlow, Floats]:
-    """The equation and its first state. Raises `NoExactFlow` unless the law stays a Gaussian mixture."""
+def _require_exact_flow(model: Model, law: Law, t_end: float) -> bool:
+    """Raise `NoExactFlow` unless the law stays a Gaussian mixture. Returns whether time acts abruptly."""
     traced = prepared(model, checked_law(law).dim)
     try:
-        weights, means, covs = law.components()
+        count = len(law.components()[0])
     except ValueError as error:
         raise NoExactFlow(str(error)) from None
-    if len(weights) > MOST_COMPONENTS:
-        raise NoExactFlow(f"law has {len(weights)} components and the exact flow takes {MOST_COMPONENTS}.")
-    flow, y = GaussianFlow(traced, Recorder(model, monitors), weights, law.dim), np.append(means, covs)
-    curvature = compiled(GaussianFlow.curvature, dataclasses.replace(flow, recorder=None))
-    bends = [curvature(t, law.mean) for t in np.linspace(0, t_end, 9)]
-    if any(periods_of(model, law.dim)) or not np.max(bends) < 1e-9:
+    if count > MOST_COMPONENTS:
+        raise NoExactFlow(f"law has {count} components and the exact flow takes {MOST_COMPONENTS}.")
+    is_affine, is_abrupt = compiled(survey, traced)(np.float64(t_end), law.mean)
+    if any(periods_of(model, law.dim)) or not is_affine:
         raise NoExactFlow(
             f"{type(model).__name__} has no exact flow: that needs a drift affine in z, noise that ignores z, "
             "and no periodic coordinate. Use meanfield.solve or particles.simulate."
         )
-    return flow, np.asarray(compiled(GaussianFlow.start, flow)(y)) if flow.recorder.residuals else y
+    return bool(is_abrupt)
 
 
 @in_float64
 def has_exact_flow(model: Model, law: Law, t_end: float) -> bool:
     try:
         with tracing_advice():
-            flow_from(model, law, t_end, {})
+            _require_exact_flow(model, law, t_end)
     except NoExactFlow:
         return False
     return True
@@ -137,7 +113,7 @@ def exact_flow(
 
     Returns:
         `means`, `variances`, `covariance` and the monitors over `time`. Each has the attribute
-        `quadrature_error`, the difference between two quadratures at each time.
+        `error`: at each time, its change under another quadrature and the integrator's tolerance.
 
     >>> import meanfield as mf
     >>> model = mf.MomentumCBO(mf.Quadratic(1), beta=2, m=1, gamma1=1, gamma2=1, sigma=0.5)
@@ -146,23 +122,34 @@ def exact_flow(
     """
     stops = saved_times(times, number("t_end", t_end, at_least=0))
     with tracing_advice():
-        flow, y = flow_from(model, law, stops[-1], monitors)
-        states, observe = _integrate(flow, y, stops), compiled(GaussianFlow.observe, flow)
-        first, second = (
-            joined([observe(t, y, shifted) for t, y in zip(stops, states, strict=True)], np.stack)
-            for shifted in (False, True)
-        )
+        longest_step = stops[-1] / (512 if _require_exact_flow(model, law, stops[-1]) else 8)
+        weights, means, covs = law.components()
+        flow = GaussianFlow(prepared(model, law.dim), Recorder(model, monitors), weights, law.dim)
+        y = np.append(means, covs)
+        if flow.recorder.residuals:
+            y = np.asarray(compiled(GaussianFlow.start, flow)(y))
+        states = list(zip(stops, _integrate(flow, y, stops, longest_step), strict=True))
+        observe = compiled(GaussianFlow.observe, flow)
+        first = joined([observe(t, y, False) for t, y in states], np.stack)
+        second = joined([observe(t, _disturbed(flow, y), True) for t, y in states], np.stack)
     result = results.dataset(model, law, stops, first, {"engine": "exact"})
     for name, values in first.items():
-        result[name].attrs["quadrature_error"] = errors = (
-            np.abs(values - second[name]).reshape(len(stops), -1).max(1)
-        )
-        if (error := errors.max()) > WORST_QUADRATURE * np.abs(values).max() + 1e-6:
-            raise NumericalError(f"Two quadratures of {name!r} differ by {error:.2g}. Use particles for it.")
+        errors = np.abs(values - second[name]).reshape(len(stops), -1).max(1, initial=0)
+        if errors.max() > WORST_QUADRATURE * np.abs(values).max(initial=0) + 1e-6 * (1 + np.abs(y).max()):
+            raise NumericalError(f"Two quadratures of {name!r} differ by {errors.max():.2g}. Use particles.")
+        result[name].attrs["error"] = errors
     return result
 
 
-def _integrate(flow: GaussianFlow, y: Floats, stops: Floats) -> list[Floats]:
+def _disturbed(flow: GaussianFlow, y: Floats) -> Floats:
+    """`y` moved by as much as the integrator may have erred. Covariances only scale, so they stay valid."""
+    count = len(flow.weights) * flow.dim
+    change = _scales(flow, y) * (1 + np.cos(np.arange(len(y))) / 2)
+    change[count : count * (flow.dim + 1)] = y[count : count * (flow.dim + 1)]
+    return y + 100 * TOLERANCE * change
+
+
+def _integrate(flow: GaussianFlow, y: Floats, stops: Floats, longest_step: float) -> list[Floats]:
     from scipy.integrate import DOP853
 
     compiled_rates = compiled(
@@ -181,7 +168,7 @@ def _integrate(flow: GaussianFlow, y: Floats, stops: Floats) -> list[Floats]:
     if stops[-1] == 0:
         return states
     solver = DOP853(
-        rates, 0, y, stops[-1], rtol=TOLERANCE, max_step=stops[-1] / 8, first_step=stops[-1] * 1e-4
+        rates, 0, y, stops[-1], rtol=TOLERANCE, max_step=longest_step, first_step=stops[-1] * 1e-4
     )
     while solver.status == "running":
         # A kink in the objective makes the quadrature rough, and no step is more accurate than that.
@@ -190,9 +177,8 @@ def _integrate(flow: GaussianFlow, y: Floats, stops: Floats) -> list[Floats]:
             raise NumericalError(
                 f"The quadrature of the field is too coarse at t = {solver.t:.6g}. Use particles."
             )
-        solver.atol = TOLERANCE * _scales(
-            flow, solver.y + solver.h_abs * solver.f
-        ) + roughness.max() * solver.h_abs * (roughness > 0)
+        noise = roughness.max() * solver.h_abs * (roughness > 0)
+        solver.atol = TOLERANCE * _scales(flow, solver.y + solver.h_abs * solver.f) + noise
         if message := solver.step():
             raise NumericalError(f"The flow stalled at t = {solver.t:.6g}: {message}")
         if len(passed := stops[len(states) : np.searchsorted(stops, solver.t, "right")]):

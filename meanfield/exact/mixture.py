@@ -25,6 +25,10 @@ NEGLIGIBLE = 32.0
 """Nodes whose log weight lies this far below the largest are dropped when zooming in."""
 
 
+class NoExactFlow(ValueError):
+    """The model or the law is not of the kind whose flow stays a Gaussian mixture."""
+
+
 class Components(NamedTuple):
     """`weights` `(k,)`, `means` `(k, d)` and `covs` `(k, d, d)`."""
 
@@ -44,21 +48,26 @@ def _tensor(nodes: Floats, dim: int) -> Floats:
     return np.stack(np.meshgrid(*[nodes] * dim, indexing="ij")).reshape(dim, -1)
 
 
-@functools.cache
-def standard_rule(dim: int) -> tuple[Floats, Floats, Floats]:
-    """Nodes `(dim, n)` and weights for N(0, I), and other nodes for the same weights to compare with."""
+def _rule(dim: int, is_second: bool) -> tuple[Floats, Floats]:
     if dim <= 3:
-        axis = np.linspace(-DEVIATIONS, DEVIATIONS, EVEN_NODES[dim])
-        nodes = _tensor(axis, dim)
-        weights = np.exp(-np.sum(nodes**2, axis=0) / 2)
-    elif dim <= 8:
-        axis, factors = np.polynomial.hermite_e.hermegauss(int(30_000 ** (1 / dim)))
-        nodes, weights = _tensor(axis, dim), _tensor(factors, dim).prod(0)
-    else:
-        nodes, weights = np.sqrt(dim) * np.hstack([np.eye(dim), -np.eye(dim)]), np.ones(2 * dim)
-    # N(0, I) is symmetric under any rotation, and the rule's error is not.
-    rotation = np.linalg.qr(np.cos(np.arange(dim**2).reshape(dim, dim) ** 2 + 1.0))[0]
-    return nodes, weights / weights.sum(), rotation @ nodes
+        even = np.linspace(-DEVIATIONS, DEVIATIONS, EVEN_NODES[dim])
+        nodes = _tensor(even + 0.37 * is_second * (even[1] - even[0]), dim)
+        return nodes, np.exp(-np.sum(nodes**2, axis=0) / 2)
+    if dim <= 8:
+        axis, factors = np.polynomial.hermite_e.hermegauss(int(12_000 ** (1 / dim)) + is_second)
+        return _tensor(axis, dim), _tensor(factors, dim).prod(0)
+    # Both are exact for cubics only, so they disagree on anything else.
+    spokes = (1 + is_second) * np.sqrt(dim) * np.hstack([np.eye(dim), -np.eye(dim), np.zeros((dim, 1))])
+    return spokes, np.append(np.ones(2 * dim), 6 * dim * is_second)
+
+
+@functools.cache
+def standard_rules(dim: int) -> tuple[Floats, Floats]:
+    """Nodes `(2, dim, n)` and weights `(2, n)` of two different quadratures for N(0, I)."""
+    (nodes, weights), (other_nodes, other_weights) = _rule(dim, False), _rule(dim, True)
+    padding = (0, len(other_weights) - len(weights))
+    both = np.stack([np.pad(weights, padding), other_weights])
+    return np.stack([np.pad(nodes, ((0, 0), padding)), other_nodes]), both / both.sum(1, keepdims=True)
 
 
 @dataclasses.dataclass(kw_only=True)
@@ -77,9 +86,9 @@ class MixtureMeasure(Measure):
         shifted: Any = False,
     ) -> "MixtureMeasure":
         dim = components.means.shape[1]
-        nodes, weights, other_nodes = standard_rule(dim)
+        nodes, weights = (jnp.where(shifted, pair[1], pair[0]) for pair in standard_rules(dim))
         roots = components.roots()
-        points = components.means[:, :, None] + roots @ jnp.where(shifted, other_nodes, nodes)
+        points = components.means[:, :, None] + roots @ nodes
         step = 2 * DEVIATIONS / (EVEN_NODES[dim] - 1) if dim in EVEN_NODES else 0
         return cls(
             unflatten(layout, points.swapaxes(0, 1).reshape(dim, -1)),
@@ -108,14 +117,14 @@ class MixtureMeasure(Measure):
 
     def gibbs(self, beta: Array | float) -> Measure:
         law = self.positions()
-        if isinstance(self.objective, Quadratic):
+        if type(self.objective) is Quadratic:
             tilted, log_mass = _tilted(law.components, self.objective, beta)
             share = jnp.exp(2 * log_mass - _tilted(law.components, self.objective, 2 * beta)[1])
             return dataclasses.replace(
                 self.of(tilted, None, self.objective, self.shifted), effective_share=share
             )
         if (dim := law.components.means.shape[1]) not in ZOOMS:
-            raise ValueError(
+            raise NoExactFlow(
                 f"The exact flow integrates a general objective in at most {max(ZOOMS)} dimensions; got {dim}. "
                 "Use a Quadratic, or particles."
             )

@@ -29,7 +29,8 @@ def walls_of(box: Any, periods: Sequence[float | None]) -> Floats:
 
 
 def deviations(law: Law) -> Floats:
-    return np.maximum(np.sqrt(np.diag(law.cov)), SINGULAR_WIDTH * np.maximum(np.abs(law.mean), 1e-2))
+    own, size = np.sqrt(np.diag(law.cov)), np.abs(law.mean)
+    return np.where(own > 1e-9 * size, own, SINGULAR_WIDTH * np.maximum(size, 1e-2))
 
 
 def first_reach(law: Law) -> Floats:

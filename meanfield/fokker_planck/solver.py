@@ -71,13 +71,12 @@ def solve(
     stops = saved_times(times, number("t_end", t_end, at_least=0))
     periods = periods_of(model, law.dim)
     walls = placement.walls_of(box, periods)
-    grid = _grid(model, law, cells, subcells, walls, periods)
+    grid = grid_for(model, law, cells, subcells, walls, periods)
     recorder, reach = Recorder(model, monitors), placement.first_reach(law)
     while True:
         box_width = np.diff(walls)[:, 0] / grid.cells
         widest = CELLS_PER_DEVIATION * box_width * 2 * reach / grid.cells
-        ends = np.where(np.array(grid.periodic)[:, None], [-np.inf, np.inf], walls).T
-        solver = Solver(traced, recorder, np.asarray(stops[-1] / 16), np.stack([*ends, widest]), grid)
+        solver = Solver(traced, recorder, np.asarray(stops[-1] / 16), np.stack([*walls.T, widest]), grid)
         try:
             with tracing_advice():
                 final, observed = _run(solver, _start(solver, law, walls, reach), walls, stops, progress)
@@ -97,7 +96,7 @@ def solve(
     )
 
 
-def _grid(
+def grid_for(
     model: Model, law: Law, cells: Any, subcells: int | None, walls: Floats, periods: tuple[float | None, ...]
 ) -> Grid:
     if np.shape(cells) not in ((), (law.dim,)):

@@ -17,7 +17,7 @@ from meanfield.fokker_planck.quadrature import GridMeasure
 from meanfield.measure import roughness
 from meanfield.model import Equation, Model, diffusion_matrix, equation_at
 from meanfield.monitors import Recorder
-from meanfield.state import flatten
+from meanfield.state import flatten, unflatten
 
 # The method's weights (all 1/10) minus those of an embedded third-order one, per Euler step of dt / 6.
 ERROR_WEIGHTS = 6 * (0.1 - np.array([[0, 2 / 9, 0, 0, 5 / 18], [1 / 3, 0, 0, 0, 1 / 6]]))
@@ -73,7 +73,13 @@ class Solver(eqx.Module):
         return state.unknowns
 
     def record(self, u: Unknowns) -> dict[str, Array]:
-        return self.recorder.observe(self.model, u.t, self.measure(u), u.integrals)
+        mu = self.measure(u)
+        if (roams := np.array(self.grid.periodic) & self.grid.follows).any():
+            # A window that follows the law may have left the period that results are stated in.
+            low, high = (along(end, 0, len(roams) + 1) for end in self.handover[:2])
+            flat, roams = flatten(mu.points), along(roams, 0, len(roams) + 1)
+            mu.points = unflatten(self.model.state, jnp.where(roams, low + (flat - low) % (high - low), flat))
+        return self.recorder.observe(self.model, u.t, mu, u.integrals)
 
     def halted(self, state: Progress) -> Any:
         stalled = (state.dt > 0) & (state.clock + state.dt <= state.clock)
@@ -130,7 +136,7 @@ class Solver(eqx.Module):
         width = jnp.exp(window.log_width)
         reach = width * np.array(self.grid.cells) / 2
         touches = (window.centre - reach < low) | (window.centre + reach > high)
-        return (touches | (width > widest)) & np.array(self.grid.follows)
+        return ((touches & ~np.array(self.grid.periodic)) | (width > widest)) & np.array(self.grid.follows)
 
     def _euler(self, u: Unknowns, dt: Array) -> tuple[Unknowns, Array]:
         mu, motion = self.measure(u), Window(*np.zeros((2, len(self.grid.cells))))

@@ -55,9 +55,10 @@ class AnyLaw(Measure):
         return dataclasses.replace(self, of_position=True)
 
     def gibbs(self, beta: Array | float) -> "AnyLaw":
-        return dataclasses.replace(
-            self, of_position=True, beta=beta if self.beta is None else beta + self.beta
-        )
+        law = self.positions()
+        first, second = (law.mean(lambda x, k=k: jnp.exp(-k * beta * any_objective(x))) for k in (1, 2))  # type: ignore[misc]
+        total = beta if self.beta is None else beta + self.beta
+        return dataclasses.replace(law, beta=total, effective_share=first**2 / second)
 
 
 class Averages:

@@ -27,6 +27,7 @@ from meanfield.symbolic.averages import OBJECTIVE, AnyLaw, Averages
 from meanfield.symbolic.translation import Untranslatable, exact, translate
 
 MOST_COORDINATES = 24
+KINKS = (sp.Piecewise, sp.sign, sp.floor, sp.Min, sp.Max, sp.Abs, sp.atan2)
 
 
 class Equations:
@@ -70,7 +71,14 @@ class Equations:
 
     def functional(self, monitor: Monitor) -> Any:
         """The monitor in symbols, for every law: each average becomes a symbol <g>."""
-        return _unwrapped(self._translate(lambda model, t, z, mu: monitor(model, t, mu)))
+        result = _unwrapped(
+            self._translate(lambda model, t, z, mu: jax.tree.map(jnp.asarray, monitor(model, t, mu)))
+        )
+        if result.has(*self.state):
+            raise Untranslatable(
+                "The monitor reads the points of the law; only averages have a symbolic form."
+            )
+        return result
 
     def field_definitions(self) -> dict[sp.Expr, sp.Expr]:
         """Each entry of the field in terms of averages."""
@@ -103,6 +111,8 @@ class Equations:
 
         def rate(average: sp.Symbol) -> sp.Expr:
             integrand = self.averages.integrands[average]
+            if integrand.has(*KINKS):
+                raise Untranslatable(f"Itô's formula needs a smooth integrand, and {integrand} is not one.")
             return self.averages.over(
                 self.state, self.generator(integrand).subs(definitions) + through_law(integrand)
             )
@@ -133,7 +143,7 @@ class Equations:
             ]
         except Untranslatable:
             lines.append(r"F \text{ is the model's field}")
-        return [*lines, rf"\partial_t \rho = {sp.latex(self.adjoint(rho))}"]
+        return [*lines, rf"\partial_t \rho = {_in_brackets(self.adjoint(rho))}"]
 
     def _repr_latex_(self) -> str:
         return r"$$\begin{aligned}&" + r" \\ &".join(self.latex()) + r"\end{aligned}$$"
@@ -200,6 +210,19 @@ def _flat_coefficients(model: Model, t: Any, z: State, mu: AnyLaw, field: Any) -
 def _unwrapped(result: Any) -> Any:
     array = np.concatenate(result) if isinstance(result, tuple) else result
     return array.item() if array.ndim == 0 else sp.Matrix(array)
+
+
+def _in_brackets(derivatives: sp.Expr) -> str:
+    """LaTeX in which each derivative visibly covers its whole argument."""
+    terms = []
+    for term in derivatives.as_ordered_terms() if derivatives != 0 else ():
+        sign, derivative = term.as_coeff_Mul()
+        partials = "".join(
+            rf"\partial_{{{sp.latex(x)}}}" + f"^{k}" * (k != 1) for x, k in derivative.variable_count
+        )
+        factor = ("-" if sign < 0 else "+") + (sp.latex(abs(sign)) if abs(sign) != 1 else " ")
+        terms.append(rf"{factor}{partials}\left[{sp.latex(derivative.expr)}\right]")
+    return " ".join(terms).removeprefix("+") or "0"
 
 
 def _factor(expression: sp.Expr) -> str:

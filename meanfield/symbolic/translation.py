@@ -64,7 +64,7 @@ def exact(value: Any) -> Any:
     ]
     for target, rebuild in forms:
         candidate = rebuild(sp.Rational(Fraction(float(target)).limit_denominator(1000)))
-        if abs(float(candidate) - value) <= 4e-16 * abs(value):
+        if abs(float(candidate) - value) <= 1e-13 * abs(value):
             return candidate
     return sp.Rational(*Fraction(repr(float(value))).as_integer_ratio())
 

@@ -8,16 +8,9 @@ from typing import NamedTuple
 import jinja2
 
 from meanfield.results import versions
-from verification.finding import Evidence, Finding, Plot
+from verification.finding import Evidence, Finding, Plot, Row
 from verification.report.figures import as_image
 from verification.report.typesetting import Typesetter
-
-
-class Row(NamedTuple):
-    finding: Finding
-    defect: str
-    expected: bool
-    command: str
 
 
 class Case(NamedTuple):

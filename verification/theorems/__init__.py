@@ -12,5 +12,8 @@ TOPICS = {
     "social_lq_offline": "social-lq/",
     "social_lq_online": "social-lq/",
     "control": "control/",
+    "classical_consensus": "classical/",
+    "classical_transitions": "classical/",
+    "classical_flows": "classical/",
 }
 """Each module, in the order of the report, with the prefix of its ids."""

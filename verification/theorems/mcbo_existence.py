@@ -4,7 +4,7 @@ from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
-from hypothesis.strategies import sampled_from
+from hypothesis.strategies import just, sampled_from
 from jax import Array
 
 import meanfield as mf
@@ -146,10 +146,21 @@ def fixed_point_iteration(guess: float, rounds: int = 12) -> tuple[Any, Any]:
 
 MODEL, LAW = model_with(beta=5), mf.Gaussian([1, 0], 1)
 SMOOTH_MODELS = strategies.momentum_cbo(objective=mf.GaussianWell())
-PAIRS = {"model": SMOOTH_MODELS, "first": strategies.vectors(4), "second": strategies.vectors(4)}
+# Even draws rarely come near these bounds, so half the cases have the shape that does.
+PAIRS = {
+    "model": SMOOTH_MODELS,
+    "first": strategies.vectors(2, 2).map(lambda thetas: [[theta, 0] for theta in thetas])
+    | strategies.vectors(4),
+    "second": just([[0, 0], [0, 0]]) | strategies.vectors(4),
+}
 CLOUDS = {
     "model": strategies.momentum_cbo(objective=SHIFTED_WELL.objective),
-    "states": strategies.vectors(18),
+    "states": strategies.vectors(2, 2).map(lambda crowd: [[2, 0]] + [crowd] * 8) | strategies.vectors(18),
+}
+FAR_PAIR = {"model": model_with(beta=100, m=10), "first": [[1, 0], [-0.8, 0]], "second": [[0, 0], [0, 0]]}
+LONE_LEADER = {
+    "model": mf.MomentumCBO(SHIFTED_WELL.objective, beta=20, m=10, gamma1=1, gamma2=1, sigma=0.1),
+    "states": [[2, 0]] + [[0, 0.75]] * 8,
 }
 LIPSCHITZ = (
     r"$$|\Delta F_\Omega^i| \leq %s|\Delta\Theta^i| + \gamma_2 |\Delta\Omega^i| + m K_i |\Delta\Theta|$$"
@@ -208,13 +219,7 @@ CLAIMS = [
         ForAll(
             printed_lipschitz,
             PAIRS,
-            examples=[
-                {
-                    "model": model_with(beta=100, m=10),
-                    "first": [[1, 0], [-0.8, 0]],
-                    "second": [[0, 0], [0, 0]],
-                }
-            ],
+            examples=[FAR_PAIR],
             id="mcbo/lemma-A.1/printed",
             title="Lemma A.1 as printed",
             statement="The drift is locally Lipschitz and grows linearly. In particular" + LIPSCHITZ % "",
@@ -226,6 +231,7 @@ CLAIMS = [
     ForAll(
         corrected_lipschitz,
         PAIRS,
+        examples=[FAR_PAIR],
         id="mcbo/lemma-A.1/corrected",
         title="Lemma A.1, corrected",
         statement="The other three inequalities hold as printed, and" + LIPSCHITZ % "m",
@@ -235,14 +241,7 @@ CLAIMS = [
         ForAll(
             printed_growth,
             CLOUDS,
-            examples=[
-                {
-                    "model": mf.MomentumCBO(
-                        SHIFTED_WELL.objective, beta=20, m=10, gamma1=1, gamma2=1, sigma=0.1
-                    ),
-                    "states": [[2, 0]] + [[0, 0.75]] * 8,
-                }
-            ],
+            examples=[LONE_LEADER],
             id="mcbo/inequality-9/printed",
             title="Inequality (9) as printed",
             statement=GROWTH % r"\gamma_1 + N",
@@ -253,6 +252,7 @@ CLAIMS = [
     ForAll(
         corrected_growth,
         CLOUDS,
+        examples=[LONE_LEADER],
         id="mcbo/inequality-9/corrected",
         title="Inequality (9), corrected",
         statement=GROWTH % r"N(\gamma_1 + m)",

@@ -181,6 +181,15 @@ CLAIMS = [
     ForAll(
         corrected_principle,
         LAPLACE_CASES,
+        examples=[
+            {
+                "well": DEEP_WELL,
+                "beta": 1,
+                "radius": 0.5,
+                "q": 1,
+                "law": mf.Samples([[0, 0], [10, 0]], [1, 999]),
+            }
+        ],
         id="mcbo/lemma-D.2/corrected",
         title="Lemma D.2, corrected",
         statement=r"If $q + J_r - \min J \leq \delta_J$ and $\nu(B_r) > 0$, then" + LAPLACE,

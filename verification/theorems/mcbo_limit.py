@@ -91,7 +91,7 @@ def squared_functional(name: str, setting: Setting, n: float, seed: int, substep
     return small_systems(setting, n, seed + int(n), substeps)[name].values[:, -1] ** 2
 
 
-def increment_moment(n: int, setting: Setting, lag: float, seed: int, substeps: int) -> Floats:
+def increment_moment(setting: Setting, n: float, lag: float, seed: int, substeps: int) -> Floats:
     """|Z(t + lag) - Z(t)|⁴ on one path, averaged over the particles."""
     early, late = (small_systems(setting, n, seed, substeps, t).state.values for t in (0.1, 0.1 + lag))
     return np.mean(np.sum((late - early) ** 2, axis=2) ** 2, axis=1)
@@ -172,7 +172,7 @@ CLAIMS = [
         title="Theorem 4.4: the mean-field limit, with its rate",
         statement=r"As $N \to \infty$ the empirical measure tends to the solution of (3). The errors are of order "
         r"$N^{-1/2}$.",
-        note="The paper states no rate; the rate is measured here, and implies the convergence.",
+        note="The paper states no rate; it is measured here, for one objective at one time.",
         **SHARED,
     ),
     UniformMoments(
@@ -189,22 +189,27 @@ CLAIMS = [
     ),
     AllOf(
         {
-            f"$N = {n}$": Slope(
-                functools.partial(increment_moment, n),
+            "the exponent": Slope(
+                lambda setting, lag, *rest: increment_moment(setting, SIZES[1], lag, *rest),
                 (STEP, 2 * STEP, 4 * STEP),
                 equals=2,
                 tolerance=0.4,
                 x_label="lag",
                 y_label="E |increment|⁴",
-            )
-            for n in SIZES[::2]
+            ),
+            "the constant does not grow with $N$": Slope(
+                lambda setting, n, *rest: increment_moment(setting, n, STEP, *rest),
+                SIZES,
+                equals=0,
+                y_label="E |increment|⁴",
+            ),
         },
         t_end=0.5,
         id="mcbo/theorem-C.2",
         title="Theorem C.2: the empirical measures are tight",
         statement="The laws of the empirical measures on path space form a tight sequence.",
-        note=r"Only a sufficient condition is tested, at two values of $N$: Kolmogorov's, "
-        r"$\mathbb{E}\,|Z_{t + \delta} - Z_t|^4 \sim \delta^2$. Any exponent above 1 would do.",
+        note=r"Only Kolmogorov's sufficient condition is tested, at one time: "
+        r"$\mathbb{E}\,|Z_{t + \delta} - Z_t|^4 \leq C\delta^2$ uniformly in $N$. Any exponent above 1 would do.",
         **SHARED,
     ),
     known_false(
