@@ -1,6 +1,7 @@
 """Counterexample search: Hypothesis climbs towards a violation, and shrinks the one it finds."""
 
 import dataclasses
+import itertools
 import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -16,6 +17,8 @@ from verification.scripts import call_of, script_for
 
 CASES = 200
 """At budget 1."""
+COSTLY_SHRINKS = 80
+"""The most attempts to shrink a case that takes a whole run of an engine."""
 FEWEST_VALID = 0.25
 """The share of the wanted cases that must meet the hypotheses for an empty search to count as support."""
 
@@ -29,6 +32,7 @@ class Outcome:
     text: str
     numbers: dict[str, float]
     plot: Plot | None
+    runs_engines: bool = False
 
 
 class _Violation(Exception):
@@ -105,7 +109,8 @@ class ForAll(Claim):
 
         from verification.strategies import as_strategies
 
-        violations = []
+        violations: list[dict[str, Any]] = []
+        shrinks = itertools.count()
 
         @hypothesis.seed(setting.seed)
         @hypothesis.settings(
@@ -119,6 +124,14 @@ class ForAll(Claim):
         )
         @hypothesis.given(hypothesis.strategies.fixed_dictionaries(as_strategies(dict(self.over))))
         def holds(case: dict[str, Any]) -> None:
+            is_costly = violations and seen[-1].runs_engines
+            if (
+                is_costly
+                and next(shrinks) > COSTLY_SHRINKS
+                and call_of(self.instance, case)
+                not in {call_of(self.instance, known) for known in violations}
+            ):
+                return
             if (outcome := self.outcome(case, setting)) is None:
                 hypothesis.reject()
             seen.append(outcome)
@@ -196,6 +209,7 @@ def _of_claim(claim: Claim, setting: Setting) -> Outcome | None:
         evidence.summary,
         evidence.numbers,
         evidence.plot,
+        runs_engines=True,
     )
 
 
