@@ -42,7 +42,7 @@ def convolved(kernel: Callable[[Array], Any], x: Array, sources: Array, grid: Gr
     place = require(inside, place, outside)
     if wraps.any():
         aperiodic = NumericalError("The kernel of convolve must have the periods of the position.")
-        place = require(_has_period(kernel, widths * cells, wraps), place, aperiodic)
+        place = require(_has_period(kernel, widths * np.array(cells), wraps), place, aperiodic)
 
     def read(values: Array) -> Array:
         table = jnp.fft.irfftn(jnp.fft.rfftn(jnp.asarray(values, float), axes=axes) * spectrum, lengths, axes)
