@@ -19,6 +19,8 @@ Weights = NDArray
 LINEAR_RATE, SQUARE_RATE, GAIN_RATE = 0.3, 3.0, 3.0
 #: For a layer that starts at random: large enough that its units bend within the range of the inputs.
 HIDDEN_RATE = 2.5
+#: For an open-loop plan, against the feedback gain beside it.
+PLAN_RATE = 0.15
 
 
 def clock(t: Array | float, t_end: float) -> Array:

@@ -17,6 +17,7 @@ from numpy.random import Generator
 from particles.control.layers import (
     GAIN_RATE,
     HIDDEN_RATE,
+    PLAN_RATE,
     GatedNetwork,
     Hidden,
     Readout,
@@ -125,9 +126,9 @@ class PaperNetwork(Policy):
         self.biases = [layer[:, -1:] for layer in layers[:-1]]
 
     def on_paths(self, t: Array, x: Array) -> Array:
-        time = t if math.isfinite(self.signature.t_end) else 0.0
-        x = jnp.vstack([x.reshape(-1, x.shape[-1]), jnp.full(x.shape[-1], time)])
-        for weight, bias in zip(self.weights, self.biases, strict=False):
+        first, time = self.weights[0], t if math.isfinite(self.signature.t_end) else 0.0
+        x = jax.nn.silu(first[:, :-1] @ x.reshape(-1, x.shape[-1]) + (first[:, -1:] * time + self.biases[0]))
+        for weight, bias in zip(self.weights[1:-1], self.biases[1:], strict=True):
             x = jax.nn.silu(weight @ x + bias)
         return self._actions(self.weights[-1] @ x)
 
@@ -265,7 +266,8 @@ class Tracking(Policy):
         # Knots are even in time for the plan, and even on the clock for the gain, which soars near the end.
         plan = self.plan @ hats(t / self.signature.t_end, self.signature.width)
         gain = jnp.sinh(self.gain @ hats((self._clock(t) + 1) / 3, self.signature.width))
-        return plan[..., None] - gain[..., None] * x / max(self.signature.scale)
+        # All members feel the gain, so the more there are, the larger a plan's moves must be to matter.
+        return PLAN_RATE * len(x) ** 0.5 * plan[..., None] - gain[..., None] * x / max(self.signature.scale)
 
 
 def _require_equal_shapes(name: str, signature: Signature) -> None:

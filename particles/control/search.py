@@ -12,8 +12,8 @@ from jax import Array
 from jax.flatten_util import ravel_pytree
 
 from meanfield.arguments import Floats
-from meanfield.compilation import compiled
 from particles import threefry
+from particles.control.hot_loops import compiled_for_speed
 from particles.control.policies import AnyPolicy
 from particles.control.problem import Task
 from particles.optimize import Agents, Optimizer
@@ -55,7 +55,7 @@ class Search(eqx.Module):
         if not self.task.traceable:
             return functools.partial(method, self)
         arrays, rest = eqx.partition(self, eqx.is_array)
-        return compiled(method, eqx.combine(jax.device_put(arrays), rest))
+        return compiled_for_speed(method, eqx.combine(jax.device_put(arrays), rest))
 
 
 @eqx.filter_jit

@@ -13,6 +13,7 @@ from particles.control.scoring import costs_to_go
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+MARKERS = {"Adam-CBO": "s", "M-CBO": "^", "Deep BSDE": "v"}
 STANDARD_ERRORS = {"convex": 0.0003, "double_well": 0.001, "ring5": 0.002}
 
 
@@ -83,9 +84,10 @@ def _drawn(axes: "Axes", along: str, rows: Rows, label: str) -> Rows:
 
 
 def _draw_published(axes: "Axes", x: tuple[int, ...], errors: published.Curves) -> None:
-    for (method, values), marker in zip(errors.items(), "s^v", strict=False):
-        axes.plot(x, values, marker=marker, linestyle=":", color="0.5", label=f"{method}, published")
+    for method, values in errors.items():
+        axes.plot(x, values, marker=MARKERS[method], linestyle=":", color="0.5", label=f"{method}, published")
     axes.set_xscale("log", base=2)
+    axes.set_xticks(x, list(map(str, x)))
     axes.set_yscale("symlog", linthresh=1e-3)
     axes.set_ylabel("cost minus the exact value")
     axes.legend(fontsize="small")

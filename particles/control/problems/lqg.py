@@ -65,7 +65,7 @@ class LQG(ControlledSDE):
         """More dimensions need shorter moves; they also smooth the control, so fewer time steps do."""
         low = self.dim <= 4
         if policy == "radial" and low and self.terminal == "ring5":
-            return Recipe(policy, agents=16, paths=256, steps=100, iterations=4500, sigma=(0.05, 0.008))
+            return Recipe(policy, agents=16, paths=256, steps=100, sigma=(0.05, 0.008))
         if policy == "radial":
             return Recipe(
                 policy, agents=16, paths=128 if low else 64, steps=100 if low else 30, sigma=(0.06, 0.01)

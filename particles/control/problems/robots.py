@@ -33,7 +33,7 @@ class Course(NamedTuple):
 
 def _two() -> Course:
     starts = np.array([1j, -1j])
-    recipe = Recipe("tracking", width=12, paths=16, iterations=4000, sigma=(0.06, 0.005), ess=(0.6, 0.98))
+    recipe = Recipe("tracking", width=12, paths=16, iterations=4000, sigma=(0.12, 0.012), ess=(0.6, 0.98))
     centres, radii = np.array([2.5]), np.array([1.2])
     return Course(starts, starts + 5, centres, radii, 10, 0.1, 0.1, 20, recipe, terminal_weight=10)
 
@@ -44,7 +44,7 @@ def _four() -> Course:
     starts, targets = np.array([3j, 1j, -1j, -3j]), np.array([18 + 2j, 16 + 2j, 16 - 2j, 18 - 2j])
     radii, recipe = (
         np.append(np.ones(15), 1.5),
-        Recipe("tracking", paths=8, iterations=2000, sigma=(0.06, 0.005)),
+        Recipe("tracking", paths=8, iterations=1500),
     )
     return Course(starts, targets, centres, radii, 20, 0.1, 0.25, 20, recipe, logarithmic=True)
 
