@@ -106,7 +106,7 @@ def report(case: Case, seeds: list[int], method: str) -> None:
     )
     if isinstance(case.problem, control.Robots):
         paths = (control.trajectories(case.problem, run.policy, seed=0, paths=1000) for run in runs)
-        line += f"  share that touch {[float(case.problem.touches(states).mean()) for states in paths]}"
+        line += f"  share that touch {[float(case.problem.touches(states).any(axis=1).mean()) for states in paths]}"
     print(line, flush=True)
 
 

@@ -1,6 +1,7 @@
 """Mean-field equations and everything deterministic about them."""
 
 from meanfield import free_energy, monitors, plots
+from meanfield.checkpoints import CheckpointError
 from meanfield.errors import NumericalError
 from meanfield.exact.flow import exact_flow
 from meanfield.fokker_planck.solver import solve
@@ -34,6 +35,7 @@ __all__ = [
     "Ackley",
     "AnisotropicCBO",
     "CappedQuadratic",
+    "CheckpointError",
     "ConsensusSampling",
     "CuckerSmale",
     "DesaiZwanzig",

@@ -12,10 +12,8 @@ from meanfield.purity import captured_values
 # XLA's CPU backend drops optimisation barriers before it fuses, and then recomputes every stencil for each
 # of its readers: keeping them makes the grid three times as fast. Tree reductions only add kernels here.
 CPU_OPTIONS: dict[str, Any] = {"xla_disable_hlo_passes": "cse_barrier_expander,tree_reduction_rewriter"}
-if jax.__version_info__ < (0, 11):
-    CPU_OPTIONS["xla_cpu_use_fusion_emitters"] = (
-        False  # The older code generator compiles in 60% of the time.
-    )
+# The older code generator compiles in 60% of the time, but runs a network 1.6 to 3.6 times as slowly.
+QUICK_TO_COMPILE = {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}
 
 _SAME_AS: dict[Hashable, Hashable] = {}
 
@@ -39,13 +37,10 @@ def _captured(structure: Any, leaves: tuple[Any, ...]) -> Hashable:
     return captured_values((leaves, _node_types(structure)))
 
 
-def options() -> dict[str, Any] | None:
-    return CPU_OPTIONS if jax.default_backend() == "cpu" else None
-
-
 @functools.cache
-def _compiler() -> Callable[..., Any]:
-    return jax.jit(_call, static_argnums=0, compiler_options=options())
+def _compiler(network: bool) -> Callable[..., Any]:
+    options = CPU_OPTIONS | ({} if network else QUICK_TO_COMPILE) if jax.default_backend() == "cpu" else None
+    return jax.jit(lambda *args: _call(*args), static_argnums=0, compiler_options=options)
 
 
 @functools.lru_cache(256)
@@ -54,14 +49,15 @@ def _node_types(structure: Any) -> tuple[type, ...]:
     return (*own, *(kind for child in structure.children() for kind in _node_types(child)))
 
 
-def compiled(function: Callable[..., Any], owner: Any) -> Callable[..., Any]:
+def compiled(function: Callable[..., Any], owner: Any, *, network: bool = False) -> Callable[..., Any]:
     """`function(owner, *arrays)` as a compiled function of the arrays.
 
     `owner` is any pytree. It is taken apart once, and only its non-array leaves select the program.
+    `network` marks the rollout of a policy, which repays a longer compilation.
     """
     leaves, structure = jax.tree.flatten(owner)
     arrays = [leaf if eqx.is_array(leaf) else None for leaf in leaves]
     others = tuple(None if eqx.is_array(leaf) else leaf for leaf in leaves)
     captured = _captured(structure, others)
     static = _Static(function, structure, others, _SAME_AS.get(captured, captured))
-    return functools.partial(_compiler(), static, arrays)
+    return functools.partial(_compiler(network), static, arrays)

@@ -79,13 +79,30 @@ def advance(system: System, state: Any, stops: Any, limits: Any) -> tuple[Any, A
     return state, rows, jnp.stack([written, written - 1 + arrived])
 
 
-def march(system: System, state: Any, stops: Floats, *, budget: float, progress: bool) -> Iterator[Chunk]:
-    """Run to the last of `stops`. `budget` is the steps of the first chunk; timing sizes the others."""
-    end, run = stops[-1], compiled(advance, system)
+def one_step(system: System, state: Any) -> tuple[Any, Any]:
+    """The next state and its observation, from the program that `march` runs."""
+    after, rows, _ = compiled(advance, system)(state, np.full(SAVES_PER_CHUNK, 1e300), np.array([1, 1]))
+    return after, jax.tree.map(lambda table: np.asarray(table)[0], rows)
+
+
+def march(
+    system: System,
+    state: Any,
+    stops: Floats,
+    *,
+    budget: float,
+    progress: bool,
+    agreed: Callable[[float], float] = float,
+) -> Iterator[Chunk]:
+    """Run to the last of `stops`. `budget` is the steps of the first chunk; timing sizes the others.
+
+    `agreed` gives every process of a distributed run the same budget.
+    """
+    end, run = stops.max(initial=0), compiled(advance, system)
     with progress_bar(progress) as show:
         while len(stops):
             began = time.perf_counter()
-            limits = np.array([min(len(stops), SAVES_PER_CHUNK), max(1, int(budget))])
+            limits = np.array([min(len(stops), SAVES_PER_CHUNK), max(1, int(agreed(budget)))])
             after, rows, counts = run(state, np.resize(stops, SAVES_PER_CHUNK), limits)
             written, reached = np.asarray(counts)
             tables = jax.tree.map(np.asarray, rows)

@@ -1,14 +1,10 @@
 """Results as labelled datasets, and their file format."""
 
-import contextlib
 import dataclasses
 import functools
 import importlib.metadata
 import json
 import os
-import tempfile
-from collections.abc import Iterator
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import equinox as eqx
@@ -16,6 +12,7 @@ import numpy as np
 
 from meanfield.arguments import Floats
 from meanfield.errors import NumericalError
+from meanfield.files import replacing
 from meanfield.laws import Law
 from meanfield.model import Model
 
@@ -69,15 +66,6 @@ def _axis_names(name: str, count: int) -> list[str]:
     if name in ("means", "variances"):
         return ["component"]
     return [f"{name}_component"] if count == 1 else [f"{name}_component{axis}" for axis in range(count)]
-
-
-@contextlib.contextmanager
-def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
-    """A path to write to, which becomes `path` only if the writing succeeds."""
-    target = Path(path)
-    with tempfile.TemporaryDirectory(dir=target.parent, prefix=".") as folder:
-        yield Path(folder) / target.name
-        (Path(folder) / target.name).replace(target)
 
 
 def save(result: "xarray.Dataset", path: str | os.PathLike[str]) -> None:

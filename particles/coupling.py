@@ -10,6 +10,7 @@ import numpy as np
 from jax import Array
 
 from meanfield.arguments import require_memory, whole_number
+from meanfield.checkpoints import Checkpoint, Location
 from meanfield.compilation import compiled
 from meanfield.exact.flow import has_exact_flow
 from meanfield.exact.mixture import Components, MixtureMeasure
@@ -132,6 +133,7 @@ def couple(
     monitors: Monitors = None,
     reference: int | None = None,
     draws_per_step: int | None = None,
+    checkpoint: Location = None,
     progress: bool = True,
 ) -> "xarray.Dataset":
     """Run `simulate` beside mean-field copies of its particles.
@@ -158,8 +160,9 @@ def couple(
             size = 8 * COPIES_OF_STATE * reference * law.dim
             require_memory(f"reference = {reference:,}", size, "Use a smaller reference cloud.")
             limit = unflatten(model.state, law.sample(rng, 1, reference)[0].T)
+        kept = Checkpoint(checkpoint, model=model, law=law, reference=reference or "exact", **plan.identity())
         start = plan.swarm.start(plan.points)
-        final, observed = run(plan, system, Pairs(start, start.points, limit), progress)
+        final, observed = run(plan, system, Pairs(start, start.points, limit), kept, progress)
         nodes, weights = compiled(CoupledSwarm.limit_positions, system)(final.limit)
     limits = {name: observed.pop(name)[0] for name in list(observed) if name.startswith("limit_")}
     result = labelled(model, law, plan, observed, state=final.points, copies=final.copies)

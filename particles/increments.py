@@ -9,13 +9,17 @@ from jax import Array
 
 from particles import threefry
 
+BLOCK = 4096
+
 
 def gaussian(key: Array, dim: int, n: int) -> Array:
     """Standard normals `(dim, n)` in float32, so their tails stop at 5.4."""
-    axis = dim % 2
-    halves = threefry.words(key, (dim, (n + 1) // 2) if axis else (dim // 2, n))
+    # The generator gives two arrays at once. They are joined in blocks, which a device can draw by itself.
+    blocks = 1 + n // BLOCK
+    shape, axis = ((dim, blocks, -(-n // (2 * blocks))), 2) if dim % 2 else ((dim // 2, n), 0)
     # The barrier keeps this loop apart from float64 work, which would halve its vector width.
-    return jnp.concatenate(jax.lax.optimization_barrier([_normal(half) for half in halves]), axis)[:, :n]
+    halves = jax.lax.optimization_barrier([_normal(half) for half in threefry.words(key, shape)])
+    return jnp.concatenate(halves, axis).reshape(dim, -1)[:, :n]
 
 
 def _normal(bits: Array) -> Array:

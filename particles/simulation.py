@@ -1,5 +1,6 @@
 """Simulation of the N-particle system of any model."""
 
+import functools
 import math
 import operator
 from collections.abc import Mapping
@@ -10,14 +11,15 @@ import numpy as np
 
 from meanfield import results
 from meanfield.arguments import Floats, number, one_of, require_memory, whole_number
-from meanfield.compilation import compiled
+from meanfield.checkpoints import Checkpoint, Location
 from meanfield.errors import explaining
 from meanfield.laws import Law, checked_law
-from meanfield.marching import SAVES_PER_CHUNK, System, advance, joined, march, saved_times
+from meanfield.marching import System, joined, march, one_step, saved_times
 from meanfield.model import Model, measure_of, periods_of, prepared, tracing_advice
 from meanfield.monitors import Monitors, Recorder
 from meanfield.precision import in_float64
 from meanfield.state import State, position, unflatten
+from particles import sharding
 from particles.increments import SAMPLERS
 from particles.schemes import SCHEMES
 from particles.stability import UnstableStep, require_stable
@@ -38,6 +40,12 @@ class Plan(NamedTuple):
     stops: Floats
     times: Floats
     settings: dict[str, Any]
+    mesh: Any
+
+    def identity(self) -> dict[str, Any]:
+        """What a checkpoint must share with this run, beside its model and law."""
+        replicas, monitors = len(self.swarm.key_data), sorted(self.swarm.recorder.monitors)
+        return self.settings | {"replicas": replicas, "steps": self.stops.tolist(), "monitors": monitors}
 
 
 @in_float64
@@ -56,6 +64,8 @@ def simulate(
     monitors: Monitors = None,
     batch: int | None = None,
     draws_per_step: int | None = None,
+    devices: sharding.Devices = None,
+    checkpoint: Location = None,
     progress: bool = True,
 ) -> "xarray.Dataset":
     """Simulate independent replicas of `n` interacting particles that start from `law`.
@@ -69,6 +79,8 @@ def simulate(
         monitors: functions `(model, t, mu)` by name, recorded beside the model's own.
         batch: each particle feels only a batch of this size, in a fresh random partition at each step.
         draws_per_step: with k, the run follows the Brownian path of the run with step `dt / k`.
+        devices: such as `jax.devices()`, to share the replicas and particles among.
+        checkpoint: a file that keeps the run's progress. The same call resumes from it.
 
     Returns:
         `means`, `variances` and the monitors over `(replica, time, ...)`, and the final `state`.
@@ -78,11 +90,11 @@ def simulate(
     >>> simulate(model, mf.Gaussian([-1, 0], 0.25), n=100, t_end=1, dt=0.01, seed=0).state.shape
     (1, 100, 2)
     """
-    plan = planned(
-        model, law, n, t_end, dt, seed, replicas, scheme, increments, times, monitors, draws_per_step, batch
-    )
+    options = (scheme, increments, times, monitors, draws_per_step, batch, devices)
+    plan = planned(model, law, n, t_end, dt, seed, replicas, *options)
+    kept = Checkpoint(checkpoint, model=model, law=law, **plan.identity())
     with tracing_advice():
-        final, observed = run(plan, plan.swarm, plan.swarm.start(plan.points), progress)
+        final, observed = run(plan, plan.swarm, plan.swarm.start(plan.points), kept, progress)
     return labelled(model, law, plan, observed, state=final.points)
 
 
@@ -100,6 +112,7 @@ def planned(
     monitors: Monitors,
     draws_per_step: int | None,
     batch: int | None = None,
+    devices: sharding.Devices = None,
 ) -> Plan:
     traced = prepared(model, checked_law(law).dim)
     n, replicas = whole_number("n", n), whole_number("replicas", replicas)
@@ -109,9 +122,12 @@ def planned(
         raise ValueError(f"batch must be at most n = {n}; got {batch}.")
     stepper = SCHEMES[one_of("scheme", scheme, SCHEMES)]
     sampler = SAMPLERS[one_of("increments", increments, SAMPLERS)][stepper.order]
-    size = 8 * COPIES_OF_STATE * replicas * n * law.dim
-    require_memory(f"n = {n:,} with replicas = {replicas:,}", size, "Use fewer particles or replicas.")
     dt, stops, times = _steps(t_end, dt, times, MOST_STEPS // (draws_per_step or 1))
+    mesh = sharding.mesh_of(devices, replicas)
+    # Every process holds the first and the last state whole, and its share of the working copies.
+    share = 1 if mesh is None else len(mesh.local_devices) / mesh.size
+    size = 8 * replicas * law.dim * (n * max(3, COPIES_OF_STATE * share) + COPIES_OF_STATE * len(stops))
+    require_memory(f"n = {n:,} with replicas = {replicas:,}", size, "Use fewer particles, replicas or times.")
 
     rng = np.random.default_rng(seed)
     key_data = rng.integers(2**32, size=(replicas, 2), dtype=np.uint32)
@@ -121,7 +137,7 @@ def planned(
     swarm = Swarm(traced, recorder, np.asarray(dt), key_data, stepper, sampler, periods, draws, batch)
     settings = {"engine": "particles", "n": n, "dt": dt, "seed": seed, "scheme": scheme}
     settings |= {"increments": increments, "draws_per_step": draws_per_step or 1, "batch": batch or n}
-    return Plan(swarm, points, stops, times, settings)
+    return Plan(swarm, points, stops, times, settings, mesh)
 
 
 def _steps(t_end: float, dt: float, times: Any, most_steps: int) -> tuple[float, Floats, Floats]:
@@ -135,18 +151,33 @@ def _steps(t_end: float, dt: float, times: Any, most_steps: int) -> tuple[float,
     return dt, stops, np.append(stops[:-1] * t_end / max(steps, 1), t_end)
 
 
-def run(plan: Plan, system: System, state: Any, progress: bool) -> tuple[Any, dict[str, Floats]]:
+def run(
+    plan: Plan, system: System, state: Any, checkpoint: Checkpoint, progress: bool
+) -> tuple[Any, dict[str, Floats]]:
     """The final state, and the observations over `(replica, time, ...)`."""
     replicas, _, n = position(plan.points).shape
+    spread = sharding.SpreadClouds(system, plan.mesh, n)
+    agreed = functools.partial(sharding.agreed, plan.mesh)
+    first = checkpoint.path and one_step(spread, spread.scattered(state))[1]
+    chunks, stops = [], plan.stops
+    if checkpoint.arrays:
+        checkpoint.confirm("first", first)
+        state, chunks = checkpoint.restored("state", state), [checkpoint.restored("observed", first)]
+        checkpoint.confirm("next", one_step(spread, spread.scattered(state))[1])
+        stops = stops[len(chunks[0]["means"]) :]
     # Until a chunk has been timed, assume the worst: every pair of particles interacts.
     budget = min(2000, 2e8 / (replicas * n * (n + 100) * len(plan.swarm.periods)))
-    chunks = []
-    for chunk in march(system, state, plan.stops, budget=budget, progress=progress):
+    state = spread.scattered(state)
+    for chunk in march(spread, state, stops, budget=budget, progress=progress, agreed=agreed):
         chunks.append(chunk.saved)
         if not _is_finite(chunk.latest):
-            _explain_failure(plan.swarm, system, chunk.before)
+            _explain_failure(plan.swarm, spread, chunk.before)
         state = chunk.after
-    observed = joined(chunks)
+        if checkpoint.path and agreed(checkpoint.is_due() or state.clock == stops[-1]):
+            kept = {"state": spread.gathered(state), "next": one_step(spread, state)[1]}
+            if sharding.writes_files(plan.mesh):
+                checkpoint.write(first=first, observed=joined(chunks), **kept)
+    state, observed = spread.gathered(state), joined(chunks)
     scheme = plan.swarm.scheme
     turns = len(jax.tree.leaves(plan.points)) if scheme.in_turn else 1
     require_stable(observed.pop("jacobians"), plan.stops, float(plan.swarm.dt), scheme.order, turns)
@@ -174,18 +205,16 @@ def _is_finite(observation: Mapping[str, Any]) -> bool:
     return bool(np.isfinite(observation["variances"]).all())
 
 
-def _explain_failure(swarm: Swarm, system: System, state: Any) -> NoReturn:
+def _explain_failure(swarm: Swarm, spread: sharding.SpreadClouds, state: Any) -> NoReturn:
     """Repeat a failed chunk one step at a time, and say what went wrong at the first bad one."""
-    while True:
-        after, rows, _ = compiled(advance, system)(state, np.full(SAVES_PER_CHUNK, np.inf), np.array([1, 1]))
-        if not _is_finite({"variances": np.asarray(rows["variances"])[0]}):
-            break
-        state = after
+    while _is_finite((following := one_step(spread, state))[1]):
+        state = following[0]
+    state = spread.gathered(state)
     largest = max(float(np.abs(part).max()) for part in jax.tree.leaves(state.points))
     if largest < 1e30:
         _explain_fields(swarm, state)
     raise UnstableStep(
-        f"The state overflowed or became NaN at t = {float(after.clock * swarm.dt):.6g}, from values up to "
+        f"The state overflowed or became NaN at t = {float((state.clock + 1) * swarm.dt):.6g}, from values up to "
         f"{largest:.3g}. Reduce dt = {float(swarm.dt):g}, and check that drift and noise are defined there."
     )
 

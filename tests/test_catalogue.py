@@ -142,10 +142,7 @@ FAULTS = {
 @pytest.fixture
 def plant(monkeypatch):
     """Programs compiled with a fault must not outlive it, nor may sound ones hide it."""
-    fresh = jax.jit(
-        lambda *args: compilation._call(*args), static_argnums=0, compiler_options=compilation.options()
-    )
-    monkeypatch.setattr(compilation, "_compiler", lambda: fresh)
+    monkeypatch.setattr(compilation, "_compiler", functools.cache(compilation._compiler.__wrapped__))
     return lambda owner, *rest: (monkeypatch.setitem if isinstance(owner, dict) else monkeypatch.setattr)(
         owner, *rest
     )

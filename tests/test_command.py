@@ -25,9 +25,7 @@ FALSE = 'v.DecayRate("variance", equals=3, id="false", **setting)'
 
 
 @pytest.fixture
-def verify(tmp_path, monkeypatch):
-    monkeypatch.setattr(cli, "keep_compiled_programs", lambda: None)
-
+def verify(tmp_path):
     def run(other):
         (path := tmp_path / "claims.py").write_text(CLAIMS % other)
         return CliRunner().invoke(cli.app, ["verify", str(path), "--out", str(tmp_path / "out")])

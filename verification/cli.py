@@ -1,8 +1,10 @@
 """The `meanfield` command. Commands import what they need, so that `--help` answers at once."""
 
+import os
 from pathlib import Path
 from typing import Annotated, Any
 
+import platformdirs
 import typer
 
 from verification import control_commands
@@ -34,7 +36,6 @@ def verify(
     """Check claims and write a report. Exits with 1 if a verdict is not the expected one."""
     from verification.session import verify_all
 
-    keep_compiled_programs()
     entries = _selected(target)
     try:
         out.mkdir(parents=True, exist_ok=True)
@@ -57,14 +58,12 @@ def list_claims(target: Target = "") -> None:
         typer.echo(f"{entry.id:<{width}}  {entry.claim.title or entry.claim.describe()}{known}")
 
 
-def keep_compiled_programs() -> None:
-    """Cache compilations in the user's own folder: whoever can write to a cache can run code."""
-    import jax
-    import platformdirs
-
-    if jax.config.jax_compilation_cache_dir is None:  # type: ignore[attr-defined]
-        jax.config.update("jax_compilation_cache_dir", platformdirs.user_cache_dir("meanfield-lab"))
-        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.05)
+def main() -> None:
+    """Run the command, with compiled programs kept in the user's own folder: a cache can run code."""
+    # As variables, so that JAX need not be imported yet and the catalogue's workers inherit them.
+    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", platformdirs.user_cache_dir("meanfield-lab"))
+    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.05")
+    app()
 
 
 def _selected(target: str) -> Any:

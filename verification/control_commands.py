@@ -47,6 +47,9 @@ def train(
     iterations: Annotated[int | None, typer.Option(help="In place of the problem's default.")] = None,
     preset: Annotated[str | None, typer.Option(help="paper: its LQG settings, which take days.")] = None,
     standard_error: Annotated[float | None, typer.Option(help="Score until this is reached.")] = None,
+    checkpoint: Annotated[
+        Path | None, typer.Option(help="A file to keep progress in and resume from.")
+    ] = None,
     seed: Seed = 0,
     out: Annotated[Path, typer.Option(file_okay=False, help="For the policy, result and plot.")] = Path(
         "training"
@@ -58,7 +61,8 @@ def train(
     with _usage_errors():
         task, usual_error = _task(problem, {"dim": dim, "terminal": terminal})
         out.mkdir(parents=True, exist_ok=True)
-        result = _train(task, seed=seed, policy=policy, method=method, iterations=iterations, preset=preset)
+        settings = {"policy": policy, "method": method, "iterations": iterations, "preset": preset}
+        result = _train(task, seed=seed, checkpoint=checkpoint, **settings)
         control.save(result.policy, out / "policy.npz")
         if result.interrupted:
             typer.echo(f"Interrupted. The best policy so far is in {out / 'policy.npz'}.")
@@ -123,10 +127,10 @@ def _train(task: "Task", **settings: Any) -> "Training":
     with Progress(console=Console(stderr=True), transient=True) as bar:
         row = bar.add_task("Compiling", total=None)
 
-        def show(checkpoint: Any, recipe: Any) -> None:
-            description = f"{type(task).__name__}: cost {checkpoint.cost:.4f}"
+        def show(latest: Any, recipe: Any) -> None:
+            description = f"{type(task).__name__}: cost {latest.cost:.4f}"
             bar.update(
-                row, description=description, completed=checkpoint.iteration, total=recipe.total_iterations
+                row, description=description, completed=latest.iteration, total=recipe.total_iterations
             )
 
         return control.train(task, progress=show, **settings)
@@ -147,7 +151,8 @@ def _summary(task: "Task", result: "Training", scored: "Score", reference: "Refe
 def _write(
     out: Path, task: "Task", result: "Training", scored: "Score", reference: "Reference | None", run: dict
 ) -> None:
-    from meanfield.results import as_code, replacing, versions
+    from meanfield.files import replacing
+    from meanfield.results import as_code, versions
     from particles.control.plots import plot
 
     record = {

@@ -1,6 +1,7 @@
 """Convergence studies in the number of particles, the time step or the cell size."""
 
 import dataclasses
+import functools
 import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -11,6 +12,7 @@ import numpy as np
 import meanfield as mf
 import particles
 from meanfield.arguments import Floats, finite_array, number, one_of, whole_number
+from meanfield.checkpoints import Location, Pieces
 from meanfield.exact.mixture import NoExactFlow
 from verification import error_sources, intervals
 from verification.claim import Claim, Setting, claimed, setting_for
@@ -26,6 +28,9 @@ TOLERANCES = {"n": 0.2, "dt": 0.1, "cells": 0.1}
 WORK = 3e8
 """The default budget, in coordinates times steps."""
 STEPS, REPLICAS, FEWEST_REPLICAS = 16, 64, 256
+
+Level = Callable[[int], float]
+"""The confidence level of each look at the data."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -71,6 +76,7 @@ class ConvergenceRate(Claim):
         sizes: the values of `vary`; by default three or four that are far enough into the asymptotic regime.
         tolerance: as a share of `equals`; by default 20% in N and 10% otherwise.
         n, scheme: of a study in dt. box: of a study in cells.
+        checkpoint: a file that keeps the finished runs. The same study resumes from it, at any budget.
     """
 
     quantity: Quantity
@@ -82,6 +88,7 @@ class ConvergenceRate(Claim):
     n: int = 256
     scheme: str = "euler"
     box: Any = None
+    checkpoint: Location = None
 
     def describe(self) -> str:
         return f"Convergence of {name_of(self.quantity)} in {self.vary}"
@@ -104,7 +111,7 @@ class ConvergenceRate(Claim):
             evidence = Evidence(engine, Verdict.INCONCLUSIVE, str(error))
         return [evidence]
 
-    def studies(self, setting: Setting, level: Callable[[int], float]) -> Iterator[Study]:
+    def studies(self, setting: Setting, level: Level) -> Iterator[Study]:
         """Studies with twice the replicas each time, until the budget ends."""
         number("t_end", setting.t_end, above=0)
         if self.sizes is not None and len(np.unique(finite_array("sizes", self.sizes))) < 3:
@@ -112,14 +119,19 @@ class ConvergenceRate(Claim):
                 f"sizes must hold at least 3 different values, to show a straight line; got {self.sizes}."
             )
         method = {"n": self._in_particles, "dt": self._in_time_step, "cells": self._in_cells}
-        return method[one_of("vary", self.vary, AXES)](setting, level)
+        identity = {name: getattr(self, name) for name in ("quantity", "vary", "sizes", "n", "scheme", "box")}
+        identity |= {name: getattr(setting, name) for name in ("model", "law", "t_end", "seed", "refinement")}
+        pieces = Pieces(self.checkpoint, **identity)
+        for result in method[one_of("vary", self.vary, AXES)](setting, level, pieces):
+            pieces.flush()
+            yield result
 
     def _counts(self, default: Sequence[int]) -> list[int]:
         return sorted(
             {whole_number("sizes", size) for size in (default if self.sizes is None else self.sizes)}
         )
 
-    def _in_particles(self, setting: Setting, level: Callable[[int], float]) -> Iterator[Study]:
+    def _in_particles(self, setting: Setting, level: Level, pieces: Pieces) -> Iterator[Study]:
         needed = _needed_particles(setting)
         first = max(64, 2 ** math.ceil(math.log2(needed)))
         sizes, steps = (
@@ -138,11 +150,12 @@ class ConvergenceRate(Claim):
             return
 
         def sample(seed: int, steps: int = steps, draws: int = 2) -> Floats:
-            rows = (
-                error_sources.in_particles(self.quantity, setting, n, REPLICAS, steps, draws, seed + n)
-                for n in sizes
-            )
-            return np.array(list(rows))
+            def errors(n: int) -> Floats:
+                arguments = (self.quantity, setting, n, REPLICAS, steps, draws, seed + n)
+                compute = functools.partial(error_sources.in_particles, *arguments)
+                return pieces.remembered(f"seed {seed}, {steps} steps, {n} particles", compute)
+
+            return np.array([errors(n) for n in sizes])
 
         batches = _batches(sample, setting, FEWEST_REPLICAS // REPLICAS, cost)
         for look, (seeds, errors) in enumerate(batches, 1):
@@ -154,7 +167,7 @@ class ConvergenceRate(Claim):
             method = f"N = {sizes[0]:,} to {sizes[-1]:,}, {errors.shape[1]} replicas, {steps} Euler steps"
             yield fitted_study("n", sizes, errors, level(look), method, time_step=step_error)
 
-    def _in_time_step(self, setting: Setting, level: Callable[[int], float]) -> Iterator[Study]:
+    def _in_time_step(self, setting: Setting, level: Level, pieces: Pieces) -> Iterator[Study]:
         steps = [STEPS * 2**k * math.ceil(setting.t_end) for k in range(4)]
         if self.sizes is not None:
             steps = sorted(
@@ -166,9 +179,8 @@ class ConvergenceRate(Claim):
             )
 
         def sample(seed: int) -> Floats:
-            return error_sources.in_time_step(
-                self.quantity, setting, steps, self.n, REPLICAS, self.scheme, seed
-            )
+            options = {"n": self.n, "replicas": REPLICAS, "scheme": self.scheme}
+            return error_sources.in_time_step(self.quantity, setting, steps, pieces, seed, **options)
 
         cost = REPLICAS * self.n * 2 * steps[-1] * (len(steps) + 1) * setting.law.dim
         for look, (_, gaps) in enumerate(_batches(sample, setting, 1, cost), 1):
@@ -177,9 +189,9 @@ class ConvergenceRate(Claim):
                 "dt", setting.t_end / np.array(steps), error_sources.along_mean(gaps), level(look), method
             )
 
-    def _in_cells(self, setting: Setting, level: Callable[[int], float]) -> Iterator[Study]:
+    def _in_cells(self, setting: Setting, level: Level, pieces: Pieces) -> Iterator[Study]:
         cells = self._counts([40, 60, 90] if setting.law.dim <= 2 else [20, 25, 30])
-        errors = error_sources.in_cells(self.quantity, setting, cells, self.box)
+        errors = error_sources.in_cells(self.quantity, setting, cells, pieces, self.box)
         yield fitted_study("cells", cells, errors, level(1), f"{cells[0]} to {cells[-1]} cells")
 
 
@@ -272,7 +284,7 @@ def study(
 ) -> Study:
     """Measure a convergence rate, adding replicas until its 95% interval is ±`precision` or the budget ends.
 
-    `options` are those of `ConvergenceRate`: `vary`, `sizes`, `n`, `scheme` and `box`.
+    `options` are those of `ConvergenceRate`: `vary`, `sizes`, `n`, `scheme`, `box` and `checkpoint`.
     """
     claim = ConvergenceRate(quantity, equals=0, **options)
     for result in claim.studies(setting_for(claim, model, law, t_end, seed, None, budget), lambda _: 0.95):

@@ -1,5 +1,6 @@
 """How the error of a quantity at `t_end` is sampled, as the particles, the step or the cells are refined."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 import meanfield as mf
 import particles
 from meanfield.arguments import Floats
+from meanfield.checkpoints import Pieces
 from meanfield.exact.flow import has_exact_flow
 from verification.claim import Setting
 from verification.distances import wasserstein
@@ -56,37 +58,27 @@ def in_particles(
 
 
 def in_time_step(
-    quantity: Quantity, setting: Setting, counts: Sequence[int], n: int, replicas: int, scheme: str, seed: int
+    quantity: Quantity, setting: Setting, counts: Sequence[int], pieces: Pieces, seed: int, **options: Any
 ) -> Floats:
     """Gaps `(len(counts), replicas, entries)` between runs and twice as many steps on the same Brownian path.
 
     For "paths" they are root mean squares over the particles, and give the strong order. For a monitor they
-    are its differences, whose mean gives the weak order.
+    are its differences, whose mean gives the weak order. `options` are `n`, `replicas` and `scheme`.
     """
     model, law, t_end = setting[:3]
     finest, monitors = 2 * int(np.lcm.reduce(counts)), _monitors(quantity, setting, ("paths",))
-    options: dict[str, Any] = {
-        "n": n,
-        "replicas": replicas,
-        "scheme": scheme,
-        "seed": seed,
-        "times": [t_end],
-        "progress": False,
-    }
-    finals = {}
-    for steps in {*counts, *(2 * count for count in counts)}:
-        run = particles.simulate(
-            model,
-            law,
-            t_end=t_end,
-            dt=t_end / steps,
-            draws_per_step=finest // steps,
-            monitors=monitors,
-            **options,
-        )
-        finals[steps] = (run.quantity.values[:, -1] if monitors else run.state.values).reshape(replicas, -1)
-    gaps = np.array([finals[count] - finals[2 * count] for count in counts])
-    return gaps if monitors else np.sqrt(np.sum(gaps**2, axis=2, keepdims=True) / n)
+    options |= {"t_end": t_end, "seed": seed, "times": [t_end], "monitors": monitors, "progress": False}
+
+    @functools.cache
+    def final(steps: int) -> Floats:
+        def compute() -> Floats:
+            run = particles.simulate(model, law, dt=t_end / steps, draws_per_step=finest // steps, **options)
+            return run.quantity.values[:, -1] if monitors else run.state.values
+
+        return pieces.remembered(f"seed {seed}, {steps} steps", compute).reshape(options["replicas"], -1)
+
+    gaps = np.array([final(count) - final(2 * count) for count in counts])
+    return gaps if monitors else np.sqrt(np.sum(gaps**2, axis=2, keepdims=True) / options["n"])
 
 
 def along_mean(gaps: Floats) -> Floats:
@@ -95,7 +87,7 @@ def along_mean(gaps: Floats) -> Floats:
     return np.sum(gaps * mean, axis=2) / (np.linalg.norm(mean, axis=2) + 1e-300)
 
 
-def in_cells(quantity: Quantity, setting: Setting, counts: Sequence[int], box: Any) -> Floats:
+def in_cells(quantity: Quantity, setting: Setting, counts: Sequence[int], pieces: Pieces, box: Any) -> Floats:
     """Errors `(len(counts), 1)` against the exact flow if there is one, or else against twice the cells."""
     model, law, t_end = setting[:3]
     monitors = _monitors(quantity, setting, ("density",))
@@ -107,14 +99,20 @@ def in_cells(quantity: Quantity, setting: Setting, counts: Sequence[int], box: A
         if monitors and box is None and has_exact_flow(model, law, t_end)
         else None
     )
-    needed = {*counts} if exact is not None else {*counts, *(2 * count for count in counts)}
-    runs = {cells: mf.solve(model, law, cells=cells, box=box, progress=False, **options) for cells in needed}
+
+    @functools.cache
+    def final(cells: int) -> Floats:
+        def compute() -> Floats:
+            run = mf.solve(model, law, cells=cells, box=box, progress=False, **options)
+            return run.quantity.values if monitors else run.density.values
+
+        return pieces.remembered(f"{cells} cells", compute)
 
     def error(cells: int) -> float:
-        run, reference = runs[cells], runs[2 * cells] if exact is None else exact
+        values, reference = final(cells), final(2 * cells) if exact is None else exact.quantity.values
         if monitors:
-            return float(np.linalg.norm(run.quantity.values - reference.quantity.values))
-        finer = reference.density.coarsen(dict.fromkeys(run.density.dims, 2)).mean().values
-        return float(np.abs(run.density.values - finer).sum() / finer.sum())
+            return float(np.linalg.norm(values - reference))
+        finer = reference.reshape((cells, 2) * law.dim).mean(tuple(range(1, 2 * law.dim, 2)))
+        return float(np.abs(values - finer).sum() / finer.sum())
 
     return np.array([[error(cells)] for cells in counts])

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from meanfield.results import replacing
+from meanfield.files import replacing
 
 FORMAT_VERSION = 1
 

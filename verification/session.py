@@ -8,7 +8,7 @@ from pathlib import Path
 from rich.console import Console
 from rich.text import Text
 
-from meanfield.results import replacing
+from meanfield.files import replacing
 from verification import workers
 from verification.catalogue import Entry
 from verification.finding import Row, Verdict, save_findings

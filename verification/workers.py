@@ -8,7 +8,6 @@ import signal
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from verification import cli
 from verification.catalogue import Entry, select
 from verification.claim import check
 from verification.finding import Evidence, Finding, Verdict
@@ -56,7 +55,6 @@ def findings(
 
 def _help(target: str, seed: int, budget: float, taken: Any, results: Any, cores: list[int]) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The first process ends this one.
-    cli.keep_compiled_programs()
     with _confined_to(cores):
         entries = select(target)
         for index in _my_share(entries, taken):

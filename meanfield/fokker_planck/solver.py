@@ -11,6 +11,7 @@ import numpy as np
 
 from meanfield import results
 from meanfield.arguments import Floats, number, require_memory, whole_number
+from meanfield.checkpoints import Checkpoint, Location
 from meanfield.compilation import compiled
 from meanfield.errors import NumericalError, explaining
 from meanfield.fokker_planck import placement
@@ -18,7 +19,7 @@ from meanfield.fokker_planck.grid import Grid
 from meanfield.fokker_planck.quadrature import WindowTooSmall
 from meanfield.fokker_planck.stepping import MOST_FAILURES, ROUGHEST, Progress, Solver, Unknowns
 from meanfield.laws import Law, checked_law
-from meanfield.marching import joined, march, saved_times
+from meanfield.marching import joined, march, one_step, saved_times
 from meanfield.model import Model, equation_at, periods_of, prepared, tracing_advice
 from meanfield.monitors import Monitors, Recorder
 from meanfield.precision import in_float64
@@ -48,6 +49,7 @@ def solve(
     times: Any = None,
     monitors: Monitors = None,
     subcells: int | None = None,
+    checkpoint: Location = None,
     progress: bool = True,
 ) -> "xarray.Dataset":
     """Solve the model's Fokker-Planck equation on 1 to 4 axes, to fourth order in space and time.
@@ -58,6 +60,7 @@ def solve(
         times: when to record; by default 21 even times.
         monitors: functions `(model, t, mu)` by name, recorded beside the model's own.
         subcells: the nodes that a cell has on each axis of the position, for Gibbs weights.
+        checkpoint: a file that keeps the run's progress. The same call resumes from it.
 
     Returns:
         `means`, `variances` and the monitors over `time`, and the final `density` as cell averages.
@@ -73,15 +76,20 @@ def solve(
     walls = placement.walls_of(box, periods)
     grid = grid_for(model, law, cells, subcells, walls, periods)
     recorder, reach = Recorder(model, monitors), placement.first_reach(law)
+    identity = {"model": model, "law": law, "moments": np.append(law.mean, law.cov), "cells": grid.cells}
+    identity |= {"box": walls, "subcells": grid.subcells, "times": stops.tolist()}
+    kept = Checkpoint(checkpoint, engine="grid", monitors=sorted(recorder.monitors), **identity)
+    reach = kept.arrays.get("reach", reach)
     while True:
         box_width = np.diff(walls)[:, 0] / grid.cells
         widest = CELLS_PER_DEVIATION * box_width * 2 * reach / grid.cells
         solver = Solver(traced, recorder, np.asarray(stops[-1] / 16), np.stack([*walls.T, widest]), grid)
         try:
             with tracing_advice():
-                final, observed = _run(solver, _start(solver, law, walls, reach), walls, stops, progress)
+                final, observed = _run(solver, law, walls, reach, stops, kept, progress)
             break
         except WindowTooSmall as error:
+            kept.arrays.clear()
             reach = reach * np.where(getattr(error, "axes", True), WIDENING, 1)
             if (reach > np.array(grid.cells) / 2)[list(grid.follows)].any() or reach.max() > 100:
                 raise NumericalError(f"{error} No wider window fits in cells = {grid.cells}.") from None
@@ -138,14 +146,15 @@ def _fresh(u: Unknowns, steps: Any) -> Progress:
 
 
 def _run(
-    solver: Solver, state: Progress, walls: Floats, stops: Floats, progress: bool
+    solver: Solver, law: Law, walls: Floats, reach: Floats, stops: Floats, kept: Checkpoint, progress: bool
 ) -> tuple[Progress, dict[str, Floats]]:
-    rows: list[dict[str, Floats]] = []
+    state, rows = _start(solver, law, walls, reach), []
+    if kept.arrays:
+        solver, state, rows = _resumed(solver, state, kept)
     budget = min(200, 5e8 / math.prod(solver.grid.cells) ** 2)  # The field may cost cells² until timed.
     while len(rows) < len(stops):
-        stepper = dataclasses.replace(solver, recorder=solver.recorder.for_stepping())
         record = compiled(Solver.record, solver)
-        for chunk in march(stepper, state, stops[len(rows) :], budget=budget, progress=progress):
+        for chunk in march(_stepper(solver), state, stops[len(rows) :], budget=budget, progress=progress):
             for index in range(len(chunk.saved.t)):
                 u = jax.tree.map(operator.itemgetter(index), chunk.saved)
                 rows.append(jax.tree.map(np.asarray, record(u)))
@@ -156,8 +165,29 @@ def _run(
             if solver.halted(state):
                 solver, state = _mended(solver, state, walls)
                 break
+            if kept.path and rows and (kept.is_due() or len(rows) == len(stops)):
+                place = {"reach": reach, "follows": np.array(solver.grid.follows), "state": state}
+                kept.write(observed=joined(rows, np.stack), next=_probe(solver, state), **place)
     still_following = np.isfinite(walls[:, 0]) & solver.grid.follows
     return _handed_over(solver, state, walls, still_following)[1], joined(rows, np.stack)
+
+
+def _stepper(solver: Solver) -> Solver:
+    return dataclasses.replace(solver, recorder=solver.recorder.for_stepping())
+
+
+def _probe(solver: Solver, state: Progress) -> dict[str, Floats]:
+    """What the monitors show one step after `state`."""
+    return compiled(Solver.record, solver)(one_step(_stepper(solver), state)[1])
+
+
+def _resumed(solver: Solver, start: Progress, kept: Checkpoint) -> tuple[Solver, Progress, list[Any]]:
+    grid = solver.grid._replace(follows=tuple(kept.arrays["follows"].tolist()))
+    solver, state = dataclasses.replace(solver, grid=grid), kept.restored("state", start)
+    kept.confirm("next", probe := _probe(solver, state))
+    table = kept.restored("observed", probe)
+    rows = [jax.tree.map(operator.itemgetter(index), table) for index in range(len(table["means"]))]
+    return solver, state, rows
 
 
 def _mended(solver: Solver, state: Progress, walls: Floats) -> tuple[Solver, Progress]:

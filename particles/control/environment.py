@@ -118,6 +118,9 @@ class _Pool:
         self.source = source
         self.made: list[Any] = []
 
+    def __repr__(self) -> str:
+        return repr(self.source)
+
     def take(self, count: int) -> list[Any]:
         import gymnasium
 

@@ -44,7 +44,7 @@ class Recipe:
 
     @property
     def validation_paths(self) -> int:
-        """A checkpoint costs no more than an iteration."""
+        """A validation costs no more than an iteration."""
         return min(self.agents * self.paths, 4096)
 
     def changed(self, **settings: Any) -> "Recipe":

@@ -1,23 +1,26 @@
 """One training run: it advances a search, and keeps the best policy even if Ctrl-C stops it."""
 
+import json
 import math
 import time
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
-from jax import Array
 
 from meanfield.arguments import Floats
+from meanfield.checkpoints import Checkpoint
 from meanfield.errors import NumericalError
+from particles import sharding
 from particles.control.recipe import Recipe
 from particles.control.search import Search
 from particles.optimize import Agents
 
-CHECKPOINTS = 20
+VALIDATIONS = 20
 
 
-class Checkpoint(NamedTuple):
+class Validation(NamedTuple):
     iteration: int
     """All so far, with those of the starts that were dropped."""
     seconds: float
@@ -25,72 +28,119 @@ class Checkpoint(NamedTuple):
     """Of the consensus, on validation paths and the training grid. `score` gives an unbiased figure."""
 
 
-Progress = Callable[[Checkpoint, Recipe], Any] | None
+Progress = Callable[[Validation, Recipe], Any] | None
 
 
 class Run:
-    """Checkpoints fall on fixed iterations, so the result does not depend on the machine's speed."""
+    """Validations fall on fixed iterations, so the result does not depend on the machine's speed."""
 
     def __init__(
-        self, search: Search, recipe: Recipe, rng: np.random.Generator, began: float, progress: Progress
+        self,
+        search: Search,
+        recipe: Recipe,
+        rng: np.random.Generator,
+        began: float,
+        progress: Progress,
+        checkpoint: Checkpoint,
     ) -> None:
-        self.recipe, self.began, self.progress = recipe, began, progress
-        self.history: list[Checkpoint] = []
-        self.iterations = self.diverged = 0
+        self.search, self.recipe, self.began, self.progress = search, recipe, began, progress
+        self.history: list[Validation] = []
         self.interrupted = False
+        self._rng, self._checkpoint = rng, checkpoint
         self._iterate, self._costs = search.bound(Search.iterate), search.bound(Search.costs)
         self._validation = next(search.task.chances(rng, recipe.validation_paths))
         self._chances = search.task.chances(rng, recipe.paths)
-        self._kept: Array | None = None
-        self._lowest: Floats | None = None
+        self._swarms: list[Agents] = []
+        # The parameters to return and the lowest validation costs so far. Empty until a cost is finite.
+        self._kept, self._lowest = np.empty(0), np.empty(0)
 
-    def complete(self, starts: Sequence[Agents]) -> Array:
+    @property
+    def diverged(self) -> int:
+        return sum(int(swarm.excluded) for swarm in self._swarms)
+
+    def complete(self, starts: Sequence[Agents]) -> Floats:
         """Try each start, go on with the best, and return the parameters to keep."""
-        self._latest = starts[0]
+        self._swarms, self._start, index = list(starts), np.asarray(starts[0].consensus), 0
+        if self._checkpoint.arrays:
+            self._resume()
         try:
-            self._check(starts[0])
-            trials = (self._advance(state, self.recipe.trial) for state in starts)
-            state = min(trials, key=self._check) if len(starts) > 1 else starts[0]
-            for stop in np.linspace(0, self.recipe.iterations, CHECKPOINTS + 1).astype(int).tolist():
-                if stop > int(state.iteration):
-                    state = self._advance(state, stop)
-                    self._check(state)
+            for tried, stop in self._legs()[len(self.history) :]:
+                index = self._best_start() if tried is None else tried
+                self._advance(index, stop)
+                self._validate(index)
+                if self.progress is not None:
+                    self.progress(self.history[-1], self.recipe)
+            self._keep()
         except KeyboardInterrupt:
             self.interrupted = True
-            self._validate(self._latest)
-        if self._kept is None:
+            self._validate(index)
+        if not self._kept.size:
             raise NumericalError(
                 "No policy had a finite cost on every validation path, not even the first. Check the "
                 "problem's functions for NaN, or take more steps."
             )
         return self._kept
 
-    def _advance(self, state: Agents, stop: int) -> Agents:
-        excluded = int(state.excluded)
-        for _ in range(int(state.iteration), stop):
-            following = self._iterate(state, next(self._chances))
+    def _legs(self) -> list[tuple[int | None, int]]:
+        """For each validation, the start (None for the best) and its iteration."""
+        count = len(self._swarms)
+        trials = [(index, self.recipe.trial) for index in range(count)] if count > 1 else []
+        stops = np.unique(np.linspace(0, self.recipe.iterations, VALIDATIONS + 1).astype(int)).tolist()
+        return [(0, 0), *trials, *((None, stop) for stop in stops if stop > self.recipe.trial * (count > 1))]
+
+    def _best_start(self) -> int:
+        trials = self.history[1 : 1 + len(self._swarms)]
+        return int(np.argmin([trial.cost for trial in trials] or [0]))
+
+    def _advance(self, index: int, stop: int) -> None:
+        for _ in range(int(self._swarms[index].iteration), stop):
+            following = self._iterate(self._swarms[index], next(self._chances))
             # One iteration runs while the next is drawn. A longer queue would delay Ctrl-C.
-            state.consensus.block_until_ready()
-            state = self._latest = following
-            self.iterations += 1
-        self.diverged += int(state.excluded) - excluded
-        return state
+            jax.block_until_ready(self._swarms[index].consensus)
+            self._swarms[index] = following
+            if self._checkpoint.path and sharding.agreed(self.search.mesh, self._checkpoint.is_due()):
+                self._keep()
 
-    def _check(self, state: Agents) -> float:
-        self._validate(state)
-        if self.progress is not None:
-            self.progress(self.history[-1], self.recipe)
-        return self.history[-1].cost
-
-    def _validate(self, state: Agents) -> None:
+    def _validate(self, index: int) -> None:
         """A later policy is kept unless it is clearly worse; else noise would pick an early, lucky one."""
-        costs = np.asarray(self._costs(np.asarray(state.consensus)[None], self._validation), np.float64)[0]
+        parameters = np.asarray(self._swarms[index].consensus)
+        costs = self._validation_costs(parameters).astype(np.float64)
         mean = float(costs.mean()) if np.isfinite(costs).all() else math.inf
-        self.history.append(Checkpoint(self.iterations, time.perf_counter() - self.began, mean))
+        iterations = sum(int(swarm.iteration) for swarm in self._swarms)
+        self.history.append(Validation(iterations, time.perf_counter() - self.began, mean))
         if mean == math.inf:
             return
-        if self._lowest is None or mean < self._lowest.mean():
+        if not self._lowest.size or mean < self._lowest.mean():
             self._lowest = costs
         excess = costs - self._lowest
         if excess.mean() <= 3 * excess.std() / math.sqrt(len(excess)):
-            self._kept = state.consensus
+            self._kept = parameters
+
+    def _validation_costs(self, parameters: Any) -> Floats:
+        return np.asarray(self._costs(np.asarray(parameters)[None], self._validation))[0]
+
+    def _probe(self) -> Floats:
+        """An Environment may be slow, or not repeat itself, so only its settings are compared."""
+        return (
+            self._validation_costs(self._swarms[0].consensus) if self.search.task.traceable else np.empty(0)
+        )
+
+    def _keep(self) -> None:
+        if not self._checkpoint.path:
+            return
+        progress = {"swarms": self._swarms, "history": np.array(self.history), "probe": self._probe()}
+        if sharding.writes_files(self.search.mesh):
+            rng = json.dumps(self._rng.bit_generator.state)
+            self._checkpoint.write(
+                **progress, start=self._start, kept=self._kept, lowest=self._lowest, rng=rng
+            )
+
+    def _resume(self) -> None:
+        stored = self._checkpoint.arrays
+        self._checkpoint.confirm("start", self._start)
+        self._swarms = self._checkpoint.restored("swarms", self._swarms)
+        self._checkpoint.confirm("probe", self._probe())
+        self._kept, self._lowest = stored["kept"], stored["lowest"]
+        self._rng.bit_generator.state = json.loads(stored["rng"].item())
+        self.history = [Validation(int(count), *rest) for count, *rest in stored["history"].tolist()]
+        self.began -= self.history[-1].seconds

@@ -16,7 +16,6 @@ from meanfield.compilation import compiled
 from meanfield.errors import NumericalError
 from meanfield.model import tracing_advice, with_traced_numbers
 from meanfield.precision import in_float64
-from particles.control.hot_loops import compiled_for_speed
 from particles.control.policies import AnyPolicy
 from particles.control.problem import ControlledSDE, Problem, Task
 from particles.control.rollout import Chance, rollout
@@ -98,10 +97,8 @@ def costs_to_go(
     states, start = finite_array("states", states), _start_time(problem, t)
     if states.shape[1:] != problem.state_shape:
         raise ValueError(f"states must have shape (n, *{problem.state_shape}); got {states.shape}.")
-    chance, costs = (
-        _one_batch(problem, seed, paths),
-        compiled_for_speed(_costs, (with_traced_numbers(problem), policy)),
-    )
+    chance = _one_batch(problem, seed, paths)
+    costs = compiled(_costs, (with_traced_numbers(problem), policy), network=True)
     starts = (np.broadcast_to(x[..., None], chance.starts.shape) for x in states)
     return np.array([_finite(costs(chance._replace(starts=x), start)).mean() for x in starts])
 
@@ -141,7 +138,7 @@ def _batches(
         swarm_of_one = jax.tree.map(lambda leaf: leaf[None] if eqx.is_array(leaf) else leaf, policy)
         return (problem.costs(swarm_of_one, seeds)[0] for seeds in problem.chances(rng, min(paths, 250)))
     fitting = int(np.clip(BATCH_NUMBERS // (problem.steps * math.prod(problem.state_shape)), 8, 4096))
-    costs = compiled_for_speed(_costs, (with_traced_numbers(problem), policy))
+    costs = compiled(_costs, (with_traced_numbers(problem), policy), network=True)
     # A power of two fills the processor's vectors.
     return (costs(chance, t) for chance in problem.chances(rng, 2 ** int(math.log2(fitting))))
 

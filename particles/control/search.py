@@ -12,11 +12,12 @@ from jax import Array
 from jax.flatten_util import ravel_pytree
 
 from meanfield.arguments import Floats
+from meanfield.compilation import compiled
 from particles import threefry
-from particles.control.hot_loops import compiled_for_speed
 from particles.control.policies import AnyPolicy
 from particles.control.problem import Task
 from particles.optimize import Agents, Optimizer
+from particles.sharding import AGENTS, EVERYWHERE, spread
 
 T = TypeVar("T")
 
@@ -34,6 +35,8 @@ class Search(eqx.Module):
     task: Task
     optimizer: Optimizer
     template: AnyPolicy
+    mesh: Any = eqx.field(static=True, default=None)
+    """Its devices share the rollouts. Each repeats the optimiser's small step, so only costs cross."""
 
     def policy(self, parameters: Array) -> AnyPolicy:
         trained, frozen = eqx.partition(self.template, eqx.is_inexact_array)
@@ -42,7 +45,9 @@ class Search(eqx.Module):
 
     def costs(self, swarm: Array, chance: Any) -> Array:
         """`(agent, path)`, for parameters `(agent, parameter)`."""
-        return self.task.costs(eqx.filter_vmap(self.policy)(swarm), chance)
+        swarm = spread(self.mesh, AGENTS, spread(self.mesh, EVERYWHERE, swarm))
+        costs = spread(self.mesh, AGENTS, self.task.costs(eqx.filter_vmap(self.policy)(swarm), chance))
+        return spread(self.mesh, EVERYWHERE, costs)
 
     def start(self, key_data: Array, parameters: Array) -> Agents:
         return self.optimizer.init(threefry.key(key_data), parameters)
@@ -55,7 +60,7 @@ class Search(eqx.Module):
         if not self.task.traceable:
             return functools.partial(method, self)
         arrays, rest = eqx.partition(self, eqx.is_array)
-        return compiled_for_speed(method, eqx.combine(jax.device_put(arrays), rest))
+        return compiled(method, eqx.combine(jax.device_put(arrays), rest), network=True)
 
 
 @eqx.filter_jit

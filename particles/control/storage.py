@@ -1,16 +1,14 @@
 """Policies on disk: a NumPy archive of their arrays, and a JSON header that says how to rebuild them."""
 
 import dataclasses
-import json
 import os
-import zipfile
 from typing import Any
 
 import equinox as eqx
 import jax
 import numpy as np
 
-from meanfield.results import replacing
+from meanfield.files import read_archive, write_archive
 from particles.control.policies import POLICIES, AnyPolicy, Policy, Signature
 
 FORMAT_VERSION = 1
@@ -24,21 +22,18 @@ def save(policy: AnyPolicy, path: str | os.PathLike[str]) -> None:
         )
     name = next((name for name, kind in POLICIES.items() if type(policy) is kind), None)
     signature = dataclasses.asdict(policy.signature) if name and isinstance(policy, Policy) else None
-    header = json.dumps({"format": FORMAT_VERSION, "policy": name, "signature": signature})
-    with replacing(path) as draft, draft.open("wb") as file:
-        np.savez(file, *jax.tree.leaves(eqx.filter(policy, eqx.is_array)), header=header)
+    arrays = {
+        str(index): leaf for index, leaf in enumerate(jax.tree.leaves(eqx.filter(policy, eqx.is_array)))
+    }
+    write_archive(path, {"policy_format": FORMAT_VERSION, "policy": name, "signature": signature}, arrays)
 
 
 def load(path: str | os.PathLike[str], like: AnyPolicy | None = None) -> AnyPolicy:
     """Read what `save` wrote. A module of your own needs `like`, another instance with the same shapes."""
-    try:
-        with zipfile.ZipFile(path), np.load(path, allow_pickle=False) as archive:
-            header = json.loads(archive["header"].item())
-            arrays = [archive[f"arr_{index}"] for index in range(len(archive) - 1)]
-    except (KeyError, ValueError, zipfile.BadZipFile) as error:
-        raise ValueError(f"{path} is not a policy written by particles.control.save.") from error
-    if header.get("format") != FORMAT_VERSION:
-        raise ValueError(f"{path} has format {header.get('format')!r}; this version reads {FORMAT_VERSION}.")
+    header, named = read_archive(path)
+    if (version := header.get("policy_format")) != FORMAT_VERSION:
+        raise ValueError(f"{path} has policy format {version}; this release reads format {FORMAT_VERSION}.")
+    arrays = list(named.values())
     blanks, rest = eqx.partition(_blank(header) if like is None else like, eqx.is_array)
     leaves, layout = jax.tree.flatten(blanks)
     stored, wanted = ([array.shape for array in group] for group in (arrays, leaves))

@@ -11,16 +11,18 @@ import jax
 import numpy as np
 
 from meanfield.arguments import Floats, one_of, require_memory
+from meanfield.checkpoints import Checkpoint, Location
 from meanfield.compilation import compiled
 from meanfield.model import tracing_advice, with_traced_numbers
 from particles import optimize
 from particles.control.policies import POLICIES, AnyPolicy, Signature
 from particles.control.problem import Task
 from particles.control.recipe import Recipe
-from particles.control.run import Checkpoint, Progress, Run
+from particles.control.run import Progress, Run, Validation
 from particles.control.scoring import TRAINING, check_policy, checked_task, stream
 from particles.control.search import Search, parameters_of
 from particles.increments import two_point
+from particles.sharding import Devices, mesh_of
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,9 +30,9 @@ class Training:
     """The result of `train`."""
 
     policy: AnyPolicy
-    """The last checkpoint that was not clearly worse than the best."""
+    """The last validated policy that was not clearly worse than the best."""
     recipe: Recipe
-    history: list[Checkpoint]
+    history: list[Validation]
     diverged: int
     """How often an agent lost its weight because its rollouts had no finite cost."""
     interrupted: bool
@@ -48,6 +50,8 @@ def train(
     method: str = "m-cbo",
     preset: str | None = None,
     double_precision: bool = False,
+    devices: Devices = None,
+    checkpoint: Location = None,
     progress: Progress = None,
     **settings: Any,
 ) -> Training:
@@ -59,17 +63,23 @@ def train(
         method: "m-cbo" or "adam-cbo".
         preset: "paper" for the network, start and optimiser of Lyu and Chen's LQG runs, which take days.
         double_precision: train in float64, at about half the speed. Scoring always uses it.
-        progress: called at each checkpoint.
+        devices: such as `jax.devices()`, to share the agents' rollouts among.
+        checkpoint: a file that keeps the run's progress. The same call resumes from it.
+        progress: called after each validation.
         settings: fields of `Recipe`, in place of the problem's defaults.
     """
     began, recipe = time.perf_counter(), _recipe(checked_task(problem), policy, preset, settings)
+    if devices is not None and not problem.traceable:
+        raise ValueError("devices needs a compiled simulator; an Environment runs in Python.")
+    identity = {"method": method, "preset": preset, "seed": seed, "double_precision": double_precision}
+    kept = Checkpoint(checkpoint, problem=problem, **identity, **dataclasses.asdict(recipe))
     with jax.enable_x64(double_precision), tracing_advice():
         task, rng = problem.with_steps(recipe.steps), stream(seed, TRAINING)
         optimizer = _optimizer(recipe, method, preset)
         build = _builder(task, policy, recipe, rng)
-        search = Search(with_traced_numbers(task), optimizer, build())
+        search = Search(with_traced_numbers(task), optimizer, build(), mesh_of(devices))
         starts = _starts(search, build, recipe, rng, apart=preset is not None)
-        run = Run(search, recipe, rng, began, progress)
+        run = Run(search, recipe, rng, began, progress, kept)
         trained = jax.device_get(eqx.filter_jit(search.policy)(run.complete(starts)))
     return Training(trained, recipe, run.history, run.diverged, run.interrupted)
 

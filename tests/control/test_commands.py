@@ -2,21 +2,15 @@ import csv
 import json
 
 import pytest
-import typer
 from typer.testing import CliRunner
 
 from particles import control
-from verification import check, control_commands
+from verification import check, cli
 from verification.catalogue import select
-
-# Without the real command's compilation cache, which lives in the user's folder.
-APP = typer.Typer()
-APP.command()(control_commands.train)
-APP.command()(control_commands.figures)
 
 
 def run(command, out):
-    return CliRunner().invoke(APP, [*command.split(), "--out", str(out)])
+    return CliRunner().invoke(cli.app, [*command.split(), "--out", str(out)])
 
 
 def test_train_writes_a_policy_that_earns_the_printed_score(tmp_path):

@@ -58,16 +58,16 @@ def test_a_run_without_one_finite_cost_raises():
         on_the_cliff(start=100.0)
 
 
-def test_a_run_that_goes_astray_returns_its_best_checkpoint():
+def test_a_run_that_goes_astray_returns_its_best_validation():
     result = on_the_cliff(sigma=(0.1, 1000))
-    costs = [checkpoint.cost for checkpoint in result.history]
+    costs = [validation.cost for validation in result.history]
     assert costs[-1] > 10 * min(costs)
     assert (result.policy.action - 1) ** 2 == pytest.approx(min(costs), rel=1e-3)
 
 
 def test_an_interrupted_run_keeps_its_best_policy():
-    def interrupt(checkpoint, recipe):
-        if checkpoint.iteration >= 50:
+    def interrupt(validation, recipe):
+        if validation.iteration >= 50:
             raise KeyboardInterrupt
 
     result = on_the_cliff(progress=interrupt)

@@ -51,7 +51,7 @@ def robot_paths(study: Study, name: str) -> None:
                 "standard_error": scored.standard_error,
                 "published_cost": published.ROBOT_COSTS[problem.count],
                 "lower_bound": problem.reference().cost,
-                "share_of_paths_that_touch": problem.touches(states).mean(),
+                "share_of_paths_that_touch": problem.touches(states).any(axis=1).mean(),
             }
         )
     study.write(name, rows, figure)

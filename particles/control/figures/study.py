@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from meanfield.results import replacing
+from meanfield.files import replacing
 from particles.control.problem import Task
 from particles.control.scoring import Score, score
 from particles.control.training import Training, train

@@ -1,0 +1,41 @@
+"""Writing files so that a failure loses nothing, and archives of arrays that hold no code."""
+
+import contextlib
+import json
+import os
+import tempfile
+import zipfile
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+
+@contextlib.contextmanager
+def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
+    """A path to write to, which becomes `path` only if the writing succeeds."""
+    target = Path(path)
+    with tempfile.TemporaryDirectory(dir=target.parent, prefix=".") as folder:
+        yield (draft := Path(folder) / target.name)
+        with draft.open("rb") as file:
+            os.fsync(file)  # Or a power cut could leave the new name on an empty file.
+        draft.replace(target)
+
+
+def write_archive(path: str | os.PathLike[str], header: Mapping[str, Any], arrays: Mapping[str, Any]) -> None:
+    with replacing(path) as draft, draft.open("wb") as file:
+        np.savez(file, allow_pickle=False, header=json.dumps(header), **arrays)
+
+
+def read_archive(path: str | os.PathLike[str]) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    """What `write_archive` wrote. Checksums turn any damage into a `ValueError`."""
+    with Path(path).open("rb") as file:
+        try:
+            with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
+                if damaged := archive.zip.testzip():
+                    raise zipfile.BadZipFile(damaged)
+                arrays = dict(archive)
+            return json.loads(arrays.pop("header").item()), arrays
+        except Exception as error:  # Depending on the byte that changed, zipfile raises almost anything.
+            raise ValueError(f"{path} is damaged, or is not an archive of meanfield-lab.") from error
