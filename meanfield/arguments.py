@@ -48,6 +48,18 @@ def whole_number(name: str, value: Any, *, at_least: int = 1) -> int:
     return int(np.asarray(value).item())
 
 
+def confidence_level(value: Any) -> float:
+    if not 0 < (level := number("level", value)) < 1:
+        raise ValueError(f"level must lie between 0 and 1, like 0.95; got {level}.")
+    return level
+
+
+def function(name: str, value: Any, of: str = "") -> Any:
+    if not callable(value):
+        raise TypeError(f"{name} must be a function{of and ' of ' + of}; got {value!r}.")
+    return value
+
+
 def one_of(name: str, value: Any, options: Collection[str]) -> str:
     if not isinstance(value, str) or value not in options:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, options))}; got {value!r}.")

@@ -6,6 +6,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from meanfield.errors import NumericalError, require
@@ -25,6 +26,7 @@ class Measure:
         known_values: the objective at each point, where the caller has evaluated it.
         spacing: the width that a quadrature point of the position stands for; 0 for particles.
         effective_share: of a Gibbs measure, <w>² / <w²>: its effective sample size divided by N.
+        periods: the model's, which a kernel of `convolve` must share.
     """
 
     points: State
@@ -33,6 +35,7 @@ class Measure:
     known_values: Array | None = None
     spacing: Array | float = 0.0
     effective_share: Array | float = 1.0
+    periods: Any = None
 
     def mean(self, f: Callable[[State], Any] | None = None) -> Any:
         """The average of `f(z)`, or of the state `z` itself."""
@@ -49,7 +52,9 @@ class Measure:
 
     def positions(self) -> "Measure":
         """The law of the position, which is the first part of the state."""
-        return Measure(position(self.points), self.weights, self.objective, self.known_values)
+        return Measure(
+            position(self.points), self.weights, self.objective, self.known_values, periods=self.periods
+        )
 
     def values(self) -> Array:
         """The objective at each point."""
@@ -105,13 +110,32 @@ class Measure:
             value = kernel(x - position(other))
             return value if factor is None else jax.tree.map(lambda leaf: leaf * factor(other), value)
 
-        return self.pairwise(term)
+        if self.periods is None:
+            return self.pairwise(term)
+        dim = len(position(self.points))
+        periods = self.periods[:dim] if np.ndim(self.periods) else [self.periods] * dim
+        lengths = jnp.array([0.0 if period is None else period for period in periods])
+        return jax.tree.map(lambda total: if_periodic(kernel, lengths, total), self.pairwise(term))
 
     def _average(self, values: Array) -> Array:
         axes = tuple(range(1 - position(self.points).ndim, 0))
         if self.weights is None:
             return jnp.mean(values, axes, dtype=float)
         return jnp.tensordot(values, self.weights, len(axes))
+
+
+def kernel_values(kernel: Callable[[Array], Any], offsets: Array) -> Array:
+    """`(entry, offset)`, for offsets `(coordinate, offset)`."""
+    leaves = jax.tree.leaves(at_each(kernel, offsets))
+    return jnp.concatenate([leaf.reshape(-1, offsets.shape[1]) for leaf in leaves]).astype(float)
+
+
+def if_periodic(kernel: Callable[[Array], Any], periods: Array, value: Array) -> Array:
+    """`value`, if the kernel repeats where `periods` is not 0. Else the result would depend on the cut."""
+    probes = jnp.where(periods > 0, periods, 0.1)[:, None] * np.geomspace(0.003, 0.93, 12)
+    here, there = kernel_values(kernel, probes), kernel_values(kernel, probes - periods[:, None])
+    aperiodic = NumericalError("The kernel of convolve must have the periods of the position.")
+    return require(jnp.abs(here - there).max() <= 1e-5 * jnp.abs(here).max(), value, aperiodic)
 
 
 def gibbs_exponents(values: Array, beta: Array | float, log_prior: Array | None = None) -> Array:
@@ -139,9 +163,9 @@ def reweighted(law: Measure, beta: Array | float, log_prior: Array | None) -> Me
     return Measure(law.points, weights, law.objective, values, law.spacing, share)
 
 
-def roughness(weights: Array, axis: int, order: int) -> Array:
+def roughness(weights: Any, axis: int, order: int) -> Array:
     """The L1 norm of a difference of this order: about 2^order for a spike, and small once resolved."""
-    return jnp.abs(jnp.diff(weights, order, axis)).sum()
+    return abs(weights.__array_namespace__().diff(weights, n=order, axis=axis)).sum()
 
 
 def resolves(weights: Array, axes: range) -> Array:

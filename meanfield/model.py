@@ -113,7 +113,7 @@ def _shaped_like(z: State, value: Any, method: str) -> State:
 
 def measure_of(model: Model, points: State, weights: Array | None = None) -> Measure:
     """Weighted points as the law that `model` sees."""
-    return Measure(points, weights, objective_of(model))
+    return Measure(points, weights, objective_of(model), periods=getattr(model, "periods", None))
 
 
 def objective_of(model: Model) -> Callable[[Array], Array] | None:

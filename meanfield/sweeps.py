@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from meanfield.arguments import Floats, finite_array, number
+from meanfield.arguments import Floats, confidence_level, finite_array, number
 from meanfield.errors import NumericalError
 from meanfield.laws import Law
 from meanfield.marching import progress_bar
@@ -92,8 +92,7 @@ def success_rate(succeeded: "xarray.DataArray", *, level: float = 0.95) -> "xarr
             "succeeded must be a labelled array of booleans with a dimension replica, like "
             f"result.near[..., -1] > 0.9; got {type(succeeded).__name__} over {getattr(succeeded, 'dims', ())}."
         )
-    if not 0 < (level := number("level", level)) < 1:
-        raise ValueError(f"level must lie between 0 and 1, like 0.95; got {level}.")
+    level = confidence_level(level)
     wins, count = succeeded.sum("replica"), succeeded.sizes["replica"]
     low = betaincinv(wins.clip(1), count - wins + 1, (1 - level) / 2).where(wins > 0, 0.0)
     high = betaincinv(wins + 1, (count - wins).clip(1), (1 + level) / 2).where(wins < count, 1.0)

@@ -19,7 +19,7 @@ from verification import check
 from verification.catalogue import select
 from verification.report.typesetting import Typesetter
 
-ENTRIES = {entry.id: entry for entry in select("mcbo") if "algorithm-2" not in entry.id}
+ENTRIES = {entry.id: entry for entry in select("mcbo")}
 
 
 @functools.cache
@@ -30,6 +30,10 @@ def finding(name):
 @pytest.mark.parametrize("name", ENTRIES)
 def test_verdict(name):
     assert ENTRIES[name].expects(finding(name).verdict), str(finding(name))
+
+
+def test_each_misprint_of_algorithm_2_is_enough_to_stop_it():
+    assert [item.verdict for item in finding("mcbo/algorithm-2/printed").evidence] == ["refuted"] * 4
 
 
 def test_theorem_4_5_fails_alike_on_all_three_engines():

@@ -156,10 +156,12 @@ class TestConvergence:
         ("quantity", "model", "options", "slope"),
         [
             ("variance", Herd(), {}, -1),
-            ("paths", Herd(), {"vary": "dt"}, 0.5),
+            # The error of order 1 that the drift adds hides order 1/2 at the default steps.
+            ("paths", Herd(), {"vary": "dt", "sizes": [2**-6, 2**-7, 2**-8, 2**-9]}, 0.5),
             ("means", Linear(), {"vary": "dt"}, 1),
             ("means", Linear(sigma=0), {"vary": "dt", "scheme": "heun"}, 2),
-            ("density", Linear(), {"vary": "cells", "box": [(-6, 6)]}, -4),
+            # On one axis, with constant noise and empty walls, only the fifth-order upwinding errs.
+            ("density", Linear(), {"vary": "cells", "box": [(-6, 6)]}, -5),
         ],
     )
     def test_known_slopes(self, quantity, model, options, slope):

@@ -80,3 +80,8 @@ def test_flows_that_leave_the_gaussians_are_refused(model, law):
 def test_tied_narrow_wells_are_refused():
     with pytest.raises(mf.NumericalError, match="too narrow"):
         mf.exact_flow(mcbo(mf.DoubleWell(0), beta=1e7), mf.Gaussian([0.3, 0], 1), t_end=1)
+
+
+def test_an_overflow_is_an_error_that_gives_the_time():
+    with pytest.raises(mf.NumericalError, match="t = "):
+        mf.exact_flow(Linear(rate=-500), mf.Gaussian(1, 1), t_end=1)

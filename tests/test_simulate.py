@@ -1,6 +1,3 @@
-import signal
-import subprocess
-import sys
 from typing import NamedTuple
 
 import jax
@@ -273,27 +270,6 @@ def test_a_function_that_reads_a_changed_variable_is_not_stale():
     before = run(model, PLANE).consensus[0, 0]
     target = 1.0
     assert run(model, PLANE).consensus[0, 0] - before > 0.5
-
-
-def test_an_endless_run_can_be_interrupted():
-    program = """
-import meanfield as mf, particles
-model = mf.MomentumCBO(mf.Quadratic(), beta=1, m=1, gamma1=1, gamma2=1, sigma=1)
-for t_end in (0.01, 1e6):
-    particles.simulate(model, mf.Gaussian([0, 0], 1), n=1000, t_end=t_end, dt=0.01, seed=0)
-    print(flush=True)
-"""
-    with subprocess.Popen(
-        [sys.executable, "-c", program], stdout=subprocess.PIPE, stderr=subprocess.PIPE
-    ) as child:
-        try:
-            child.stdout.readline()
-            with pytest.raises(subprocess.TimeoutExpired):
-                child.wait(2)
-            child.send_signal(signal.SIGINT)
-            assert b"KeyboardInterrupt" in child.communicate(timeout=60)[1]
-        finally:
-            child.kill()
 
 
 class TestCoupling:

@@ -251,3 +251,8 @@ class Undefined(Linear):
 def test_what_the_grid_cannot_hold_is_refused(model, law, changes, cause):
     with pytest.raises(ValueError, match=cause):
         mf.solve(model, law, **{"t_end": 2, "cells": 64} | changes)
+
+
+def test_a_law_that_overflows_is_an_error_that_gives_the_time():
+    with pytest.raises(mf.NumericalError, match="t = "):
+        mf.solve(Linear(rate=-500), mf.Gaussian(1, 1), t_end=1, cells=48)

@@ -101,3 +101,12 @@ def test_assumption_4_1(objective, items):
 def test_assumption_4_1_in_more_dimensions_and_with_a_jump():
     assert assumption_4_1(mf.GaussianWell(), dim=3).lipschitz_constant == pytest.approx(0.5, rel=1e-3)
     assert not assumption_4_1(lambda x: mf.GaussianWell()(x) + (x[0] > 1), minimiser=0).locally_lipschitz
+
+
+def test_an_unfinished_transport_solve_gives_no_distance(monkeypatch):
+    import ot
+
+    solve, rng = ot.emd2, np.random.default_rng(0)
+    monkeypatch.setattr(ot, "emd2", lambda *args, **options: solve(*args, **options | {"numItermax": 2}))
+    with pytest.raises(ValueError, match="not solved"), pytest.warns(UserWarning, match="numItermax"):
+        wasserstein(rng.normal(size=(30, 2)), rng.normal(size=(40, 2)))

@@ -120,3 +120,14 @@ def test_a_manufactured_density_solves_the_derived_equation():
         t, [x], base=sp.Integer(1), displacement=[t * x * (1 - x) / 4], noise=sp.Matrix([1 + x])
     )
     assert sp.simplify(density.diff(t) - Equations(model, 1).adjoint(density).doit()) == 0
+
+
+def test_text_never_reaches_sympy(capsys):
+    equations, text = Equations(Herd(), 1), "print('ran') or 1"
+    t, (x,) = equations.t, equations.state
+    calls = [equations.generator, equations.adjoint, equations.time_derivative, equations.at_values]
+    calls += [lambda text: manufactured(t, [x], base=1, displacement=[text], noise=sp.eye(1))]
+    for call in calls:
+        with pytest.raises(TypeError, match="SymPy expression"):
+            call(text)
+    assert capsys.readouterr().out == ""

@@ -10,7 +10,7 @@ _EXPORTS = {
     "catalogue": ["known_false"],
     "claim": ["AllOf", "Assumption", "Claim", "check"],
     "comparisons": ["Bound", "Identity", "Inequality", "MatchesExactFlow"],
-    "convergence": ["ConvergenceRate", "Study", "study"],
+    "convergence": ["ConvergenceRate", "study"],
     "decay": ["DecayRate", "Reaches"],
     "derivation": ["Derivation", "ItoIdentity"],
     "distances": ["wasserstein"],
@@ -21,6 +21,7 @@ _EXPORTS = {
     "refinement": ["OnTwoGrids"],
     "search": ["ForAll", "for_all"],
     "slopes": ["Slope"],
+    "studies": ["Study"],
     "testing": ["assert_holds", "assert_refuted"],
 }
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names}

@@ -89,12 +89,16 @@ def at_most(gap: Estimate, size: Any, tolerance: float = 0.0) -> Verdict:
     return below(gap, (tolerance + RESOLUTION) * size)
 
 
+def student(freedom: int, level: float) -> float:
+    from scipy.special import stdtrit
+
+    return float(stdtrit(freedom, (1 + level) / 2))
+
+
 def jackknife(
     statistic: Callable[[Mapping[str, Floats]], Any], replicas: Mapping[str, Floats], level: float
 ) -> Estimate:
     """`statistic` of the means over replicas (the first axis), with Student's interval for each entry."""
-    from scipy.special import stdtrit
-
     count = len(next(iter(replicas.values())))
     totals = {name: values.sum(0) for name, values in replicas.items()}
     value = np.asarray(statistic({name: total / count for name, total in totals.items()}))
@@ -103,7 +107,7 @@ def jackknife(
         for index in range(count)
     ]
     error = np.sqrt((count - 1) * np.var(left_out, axis=0))
-    return Estimate(value, sampling=stdtrit(count - 1, (1 + level) / 2) * error)
+    return Estimate(value, sampling=student(count - 1, level) * error)
 
 
 def envelope(difference: Floats) -> Floats:

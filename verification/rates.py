@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from meanfield.arguments import Floats, finite_array, number
+from meanfield.arguments import Floats, confidence_level, finite_array
+from verification.intervals import student
 
 RESAMPLES = 2000
 
@@ -37,8 +38,7 @@ def fit_rate(sizes: Any, errors: Any, *, level: float = 0.95) -> Rate:
         raise ValueError(
             f"errors must have a positive mean at every size; got means {errors.mean(1).tolist()}."
         )
-    if not 0 < (level := number("level", level)) < 1:
-        raise ValueError(f"level must lie between 0 and 1, like 0.95; got {level}.")
+    level = confidence_level(level)
 
     centred = np.log(sizes) - np.log(sizes).mean()
     weights = centred / (centred @ centred)
@@ -50,17 +50,11 @@ def fit_rate(sizes: Any, errors: Any, *, level: float = 0.95) -> Rate:
     return Rate(slope, (slope - half_width, slope + half_width))
 
 
-def _student(freedom: int, level: float) -> float:
-    from scipy.special import stdtrit
-
-    return float(stdtrit(freedom, (1 + level) / 2))
-
-
 def _from_scatter(centred: Floats, logs: Floats, slope: float, level: float) -> float:
     if (freedom := len(logs) - 2) == 0:
         return np.inf
     residuals = logs - logs.mean() - slope * centred
-    return _student(freedom, level) * float(np.sqrt(residuals @ residuals / freedom / (centred @ centred)))
+    return student(freedom, level) * float(np.sqrt(residuals @ residuals / freedom / (centred @ centred)))
 
 
 @functools.lru_cache(4)
@@ -73,7 +67,7 @@ def _from_replicas(weights: Floats, relative: Floats, level: float) -> float:
     """`relative` has mean 1 at every size, so a resample's slope is its departure from the fitted one."""
     count = relative.shape[1]
     standard_error = float(np.std(weights @ relative, ddof=1) / np.sqrt(count))
-    critical = _student(count - 1, level)
+    critical = student(count - 1, level)
     if standard_error > 0 and 5 <= count <= 2000:  # Fewer have too few resamples; more need none.
         shares = _resamples(count)
         means = shares @ relative.T

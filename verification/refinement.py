@@ -30,6 +30,12 @@ class OnTwoGrids(Claim):
     x_label: str = "t"
     y_label: str = "value"
 
+    def __post_init__(self) -> None:
+        if len(self.cells) != 2 or 3 * self.cells[1] < 4 * self.cells[0]:
+            raise ValueError(
+                f"cells must be two sizes, the second at least 4/3 of the first; got {self.cells}."
+            )
+
     def needs(self) -> tuple[str, ...]:
         return ("model", "law")
 

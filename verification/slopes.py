@@ -8,8 +8,8 @@ import numpy as np
 from meanfield.arguments import Floats
 from verification import intervals
 from verification.claim import Claim, Setting
-from verification.convergence import fitted_study, judge_slope
 from verification.finding import Evidence, Verdict
+from verification.studies import fitted_study, judge_slope, slope_of
 
 
 @dataclasses.dataclass
@@ -30,15 +30,14 @@ class Slope(Claim):
     y_label: str = "error"
 
     def evidence(self, setting: Setting) -> list[Evidence]:
-        seeds, samples = np.random.default_rng(setting.seed), []  # type: ignore[var-annotated]
+        seeds = np.random.default_rng(setting.seed)
 
         def sample(seed: int, substeps: int) -> Floats:
             return np.array([self.errors(setting, size, seed, substeps) for size in self.sizes])
 
         first = int(seeds.integers(2**52))
         coarse, samples = sample(first, 1), [sample(first, 2)]
-        slopes = [fitted_study("n", self.sizes, errors, 0.5, "").slope for errors in (coarse, samples[0])]
-        step_error = intervals.SAFETY * abs(slopes[0] - slopes[1])
+        step_error = intervals.SAFETY * abs(slope_of(self.sizes, coarse) - slope_of(self.sizes, samples[0]))
         for look in range(1, 2 + max(0, int(np.log2(16 * setting.budget)))):
             samples += [sample(int(seeds.integers(2**52)), 2) for _ in range(2 ** (look - 1) - len(samples))]
             errors = np.hstack(samples)

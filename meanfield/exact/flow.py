@@ -149,6 +149,7 @@ def _disturbed(flow: GaussianFlow, y: Floats) -> Floats:
     return y + 100 * TOLERANCE * change
 
 
+@np.errstate(over="ignore", invalid="ignore")  # `rates` refuses what overflows.
 def _integrate(flow: GaussianFlow, y: Floats, stops: Floats, longest_step: float) -> list[Floats]:
     from scipy.integrate import DOP853
 

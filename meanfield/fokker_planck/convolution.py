@@ -10,6 +10,7 @@ from jax import Array
 
 from meanfield.errors import NumericalError, require
 from meanfield.fokker_planck.grid import GHOSTS, Grid, Window, along
+from meanfield.measure import if_periodic, kernel_values
 from meanfield.state import at_each
 
 TAPS = np.arange(1 - GHOSTS, 1 + GHOSTS)
@@ -41,8 +42,11 @@ def convolved(kernel: Callable[[Array], Any], x: Array, sources: Array, grid: Gr
     outside = NumericalError("On a grid, convolve reads only points in the window. Use pairwise for others.")
     place = require(inside, place, outside)
     if wraps.any():
-        aperiodic = NumericalError("The kernel of convolve must have the periods of the position.")
-        place = require(_has_period(kernel, widths * np.array(cells), wraps), place, aperiodic)
+        place = if_periodic(kernel, widths * np.array(cells) * wraps, place)
+    too_narrow = NumericalError(
+        "The kernel of convolve has a peak narrower than a cell. Raise cells, or widen it."
+    )
+    place = require(_is_resolved(kernel, widths), place, too_narrow)
 
     def read(values: Array) -> Array:
         table = jnp.fft.irfftn(jnp.fft.rfftn(jnp.asarray(values, float), axes=axes) * spectrum, lengths, axes)
@@ -67,11 +71,10 @@ def _interpolated(table: Array, place: Array) -> Array:
     return values
 
 
-def _has_period(kernel: Callable[[Array], Any], extents: Array, wraps: Any) -> Array:
-    """Particles hand the kernel differences as they are, so they agree with the grid only if it repeats."""
-    probes = extents[:, None] * (np.geomspace(0.003, 0.93, 12) * np.where(wraps, 1, 0.01)[:, None])
-    here, there = (
-        jnp.concatenate([leaf.ravel() for leaf in jax.tree.leaves(at_each(kernel, points))]).astype(float)
-        for points in (probes, probes - (extents * wraps)[:, None])
-    )
-    return jnp.abs(here - there).max() <= 1e-5 * jnp.abs(here).max()
+def _is_resolved(kernel: Callable[[Array], Any], widths: Array) -> Array:
+    """Whether the table sees what lies within a cell of 0. A Gaussian's slope needs 2/3 of a cell's width."""
+    ways = np.vstack([np.eye(len(widths)), -np.eye(len(widths))])
+    lengths = np.append([0, 1, 2], np.geomspace(1e-3, 0.7, 13))
+    offsets = widths[:, None] * (lengths[:, None, None] * ways).reshape(-1, len(widths)).T
+    sizes = jnp.abs(kernel_values(kernel, offsets))
+    return ~(sizes[:, 3 * len(ways) :].max() > 1.2 * sizes[:, : 3 * len(ways)].max())

@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array
 
 from meanfield.arguments import Floats
-from meanfield.state import State
+from meanfield.state import State, coordinate_names, unflatten
 
 GHOSTS = 3
 
@@ -27,14 +27,16 @@ class Window(NamedTuple):
         centres, widths = np.asarray(self.centre), np.exp(np.asarray(self.log_width))
         return [c + h * faces(n) for c, h, n in zip(centres, widths, cells, strict=True)]
 
+    def coordinates(self, layout: Any, cells: Sequence[int]) -> dict[str, Floats]:
+        """The cell centres of each axis, by its name."""
+        middles = ((axis[1:] + axis[:-1]) / 2 for axis in self.edges(cells))
+        return dict(zip(coordinate_names(layout, len(cells)), middles, strict=True))
+
     def states(self, layout: Any, nodes: Sequence[Any]) -> State:
         """The states on the tensor product of `nodes`, which are in cell units."""
         axes = [self.centre[a] + jnp.exp(self.log_width[a]) * x for a, x in enumerate(nodes)]
         mesh = jnp.meshgrid(*axes, indexing="ij")
-        if layout is None:
-            return jnp.stack(mesh)
-        size = len(mesh) // len(layout._fields)
-        return layout(*(jnp.stack(mesh[start : start + size]) for start in range(0, len(mesh), size)))
+        return jnp.stack(mesh) if layout is None else layout(*map(jnp.stack, unflatten(layout, mesh)))
 
 
 class Grid(NamedTuple):
@@ -44,6 +46,8 @@ class Grid(NamedTuple):
     periodic: tuple[bool, ...]
     follows: tuple[bool, ...]
     subcells: int
+    mirroring: Any = None
+    """`(axis, 2)`: how far each wall's ghost cells are mirror images in place of extrapolations."""
 
     @property
     def axes(self) -> range:
@@ -60,6 +64,9 @@ class Grid(NamedTuple):
             n = values.shape[axis]
             before = _ghosts(values, axis, range(4), _EXTRAPOLATION)
             after = _ghosts(values, axis, range(n - 1, n - 5, -1), _EXTRAPOLATION[::-1])
+            if self.mirroring is not None:
+                before += self.mirroring[axis, 0] * (jnp.flip(span(values, axis, 0, GHOSTS), axis) - before)
+                after += self.mirroring[axis, 1] * (jnp.flip(span(values, axis, -GHOSTS, None), axis) - after)
         return jax.lax.optimization_barrier(jnp.concatenate([before, values, after], axis))
 
     def smoothed(self, values: Array, axis: int, weights: Sequence[Any]) -> Array:

@@ -1,4 +1,4 @@
-"""Putting a law on a grid: the box, the first window, and moving mass from a window into the box."""
+"""Putting a law on a grid: the box, the cells, the first window, and moving mass from a window into the box."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -6,13 +6,21 @@ from typing import Any
 
 import numpy as np
 
-from meanfield.arguments import Floats, finite_array
+from meanfield.arguments import Floats, finite_array, require_memory, whole_number
 from meanfield.fokker_planck.grid import Grid, Window
 from meanfield.laws import Law
+from meanfield.model import Model
 
 SINGULAR_WIDTH = 1e-6
 """The standard deviation given to a coordinate that starts at one value, relative to that value's size."""
 MASS_OUTSIDE_BOX = 0.01
+MOST_AXES = 4
+FEWEST_CELLS = 8
+COPIES_OF_GRID = 80
+SUBCELLS = {1: 8, 2: 6, 3: 3, 4: 2}
+"""By the number of coordinates of the position."""
+CELLS_PER_DEVIATION = 3.0
+"""A box takes over an axis from the window once it resolves the law this well."""
 
 
 def walls_of(box: Any, periods: Sequence[float | None]) -> Floats:
@@ -26,6 +34,30 @@ def walls_of(box: Any, periods: Sequence[float | None]) -> Floats:
         if period is not None and not math.isclose(high - low, period, rel_tol=1e-6):
             raise ValueError(f"box gives ({low:g}, {high:g}) to an axis whose period is {period:g}.")
     return walls
+
+
+def grid_for(
+    model: Model, law: Law, cells: Any, subcells: int | None, walls: Floats, periods: tuple[float | None, ...]
+) -> Grid:
+    if np.shape(cells) not in ((), (law.dim,)):
+        raise ValueError(f"cells must be one number or {law.dim} of them; got {cells!r}.")
+    counts = tuple(whole_number("cells", n, at_least=FEWEST_CELLS) for n in np.broadcast_to(cells, law.dim))
+    size = 8.0 * COPIES_OF_GRID * math.prod(counts)
+    if law.dim > MOST_AXES:
+        raise ValueError(
+            f"law has {law.dim} coordinates and a grid has at most {MOST_AXES} axes; this one would need "
+            f"about {size / 1e9:,.1f} GB. Use particles."
+        )
+    dim = law.dim // len(model.state._fields) if model.state else law.dim
+    subcells = SUBCELLS[dim] if subcells is None else whole_number("subcells", subcells)
+    size += 8.0 * 8 * math.prod(n * subcells for n in counts[:dim]) * hasattr(model, "objective")
+    require_memory(f"cells = {counts}", size, "Use fewer cells.")
+    periodic = tuple(period is not None for period in periods)
+    if any((law.mean < walls[:, 0]) | (law.mean > walls[:, 1]) > np.array(periodic)):
+        raise ValueError(f"law has its mean {law.mean.tolist()} outside box {walls.tolist()}.")
+    # A start too narrow for the box gets a window of its own until it has spread.
+    narrow = deviations(law) * counts < CELLS_PER_DEVIATION / 2 * np.diff(walls)[:, 0]
+    return Grid(counts, periodic, tuple(narrow.tolist()), subcells)
 
 
 def deviations(law: Law) -> Floats:

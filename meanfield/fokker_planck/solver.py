@@ -10,12 +10,11 @@ import jax.numpy as jnp
 import numpy as np
 
 from meanfield import results
-from meanfield.arguments import Floats, number, require_memory, whole_number
+from meanfield.arguments import Floats, number
 from meanfield.checkpoints import Checkpoint, Location
 from meanfield.compilation import compiled
 from meanfield.errors import NumericalError, explaining
 from meanfield.fokker_planck import placement
-from meanfield.fokker_planck.grid import Grid
 from meanfield.fokker_planck.quadrature import WindowTooSmall
 from meanfield.fokker_planck.stepping import MOST_FAILURES, ROUGHEST, Progress, Solver, Unknowns
 from meanfield.laws import Law, checked_law
@@ -23,19 +22,11 @@ from meanfield.marching import joined, march, one_step, saved_times
 from meanfield.model import Model, equation_at, periods_of, prepared, tracing_advice
 from meanfield.monitors import Monitors, Recorder
 from meanfield.precision import in_float64
-from meanfield.state import coordinate_names
 
 if TYPE_CHECKING:
     import xarray
 
-MOST_AXES = 4
-FEWEST_CELLS = 8
-COPIES_OF_GRID = 80
-SUBCELLS = {1: 8, 2: 6, 3: 3, 4: 2}
-"""By the number of coordinates of the position."""
 WIDENING = 1.3
-CELLS_PER_DEVIATION = 3.0
-"""A box takes over an axis from the window once it resolves the law this well."""
 
 
 @in_float64
@@ -74,7 +65,7 @@ def solve(
     stops = saved_times(times, number("t_end", t_end, at_least=0))
     periods = periods_of(model, law.dim)
     walls = placement.walls_of(box, periods)
-    grid = grid_for(model, law, cells, subcells, walls, periods)
+    grid = placement.grid_for(model, law, cells, subcells, walls, periods)
     recorder, reach = Recorder(model, monitors), placement.first_reach(law)
     identity = {"model": model, "law": law, "moments": np.append(law.mean, law.cov), "cells": grid.cells}
     identity |= {"box": walls, "subcells": grid.subcells, "times": stops.tolist()}
@@ -82,7 +73,7 @@ def solve(
     reach = kept.arrays.get("reach", reach)
     while True:
         box_width = np.diff(walls)[:, 0] / grid.cells
-        widest = CELLS_PER_DEVIATION * box_width * 2 * reach / grid.cells
+        widest = placement.CELLS_PER_DEVIATION * box_width * 2 * reach / grid.cells
         solver = Solver(traced, recorder, np.asarray(stops[-1] / 16), np.stack([*walls.T, widest]), grid)
         try:
             with tracing_advice():
@@ -94,38 +85,13 @@ def solve(
             if (reach > np.array(grid.cells) / 2)[list(grid.follows)].any() or reach.max() > 100:
                 raise NumericalError(f"{error} No wider window fits in cells = {grid.cells}.") from None
 
-    names, edges = coordinate_names(model.state, law.dim), final.unknowns.window.edges(grid.cells)
     density = np.asarray(final.unknowns.masses) / np.exp(np.sum(np.asarray(final.unknowns.window.log_width)))
     settings = {"engine": "grid", "cells": list(grid.cells), "steps": int(final.steps)}
     settings["box"] = "follows the law" if box is None else walls.ravel().tolist()
-    coords = {name: (axis[1:] + axis[:-1]) / 2 for name, axis in zip(names, edges, strict=True)}
+    coords = final.unknowns.window.coordinates(model.state, grid.cells)
     return results.dataset(
-        model, law, stops, observed, settings, final={"density": (names, density)}, coords=coords
+        model, law, stops, observed, settings, final={"density": (list(coords), density)}, coords=coords
     )
-
-
-def grid_for(
-    model: Model, law: Law, cells: Any, subcells: int | None, walls: Floats, periods: tuple[float | None, ...]
-) -> Grid:
-    if np.shape(cells) not in ((), (law.dim,)):
-        raise ValueError(f"cells must be one number or {law.dim} of them; got {cells!r}.")
-    counts = tuple(whole_number("cells", n, at_least=FEWEST_CELLS) for n in np.broadcast_to(cells, law.dim))
-    size = 8.0 * COPIES_OF_GRID * math.prod(counts)
-    if law.dim > MOST_AXES:
-        raise ValueError(
-            f"law has {law.dim} coordinates and a grid has at most {MOST_AXES} axes; this one would need "
-            f"about {size / 1e9:,.1f} GB. Use particles."
-        )
-    dim = law.dim // len(model.state._fields) if model.state else law.dim
-    subcells = SUBCELLS[dim] if subcells is None else whole_number("subcells", subcells)
-    size += 8.0 * 8 * math.prod(n * subcells for n in counts[:dim]) * hasattr(model, "objective")
-    require_memory(f"cells = {counts}", size, "Use fewer cells.")
-    periodic = tuple(period is not None for period in periods)
-    if any((law.mean < walls[:, 0]) | (law.mean > walls[:, 1]) > np.array(periodic)):
-        raise ValueError(f"law has its mean {law.mean.tolist()} outside box {walls.tolist()}.")
-    # A start too narrow for the box gets a window of its own until it has spread.
-    narrow = placement.deviations(law) * counts < CELLS_PER_DEVIATION / 2 * np.diff(walls)[:, 0]
-    return Grid(counts, periodic, tuple(narrow.tolist()), subcells)
 
 
 def _start(solver: Solver, law: Law, walls: Floats, reach: Floats) -> Progress:

@@ -20,8 +20,9 @@ from meanfield.errors import NumericalError, explaining
 from meanfield.fokker_planck.fluxes import fluxes
 from meanfield.fokker_planck.grid import Grid, Window, along
 from meanfield.fokker_planck.quadrature import GridMeasure
-from meanfield.model import Model, equation_at
+from meanfield.model import Equation, Model, diffusion_matrix, equation_at
 from meanfield.parameters import with_parameter
+from meanfield.state import at_each, flatten
 
 COLUMNS_PER_CALL = 32
 ROUNDING = 1e-13
@@ -50,7 +51,9 @@ class Stationary(eqx.Module):
 
     def rates(self, t: Any, point: Any) -> Array:
         model, mu = self.setting(point)
-        through, _ = fluxes(equation_at(model, t, mu), mu, Window(*np.zeros((2, len(self.grid.cells)))))
+        equation = equation_at(model, t, mu)
+        mu.grid = self.grid._replace(mirroring=_mirroring(equation, mu))
+        through, _ = fluxes(equation, mu, Window(*np.zeros((2, len(self.grid.cells)))))
         outflow = jnp.asarray(sum(jnp.diff(flux, axis=axis) for axis, flux in enumerate(through)))
         return -np.sqrt(outflow.size) * outflow.ravel()
 
@@ -59,6 +62,25 @@ class Stationary(eqx.Module):
             return jax.jvp(functools.partial(self.rates, t), (point,), (direction,))
 
         return jax.vmap(along_one, out_axes=(None, 0))(directions)
+
+
+def _mirroring(equation: Equation, mu: GridMeasure) -> Array:
+    """Where drift leaves a wall far faster than noise returns, extrapolated ghosts make false unstable modes.
+
+    Time stepping suppresses them by keeping cells positive. Here they are mirrored instead, by a share that
+    vanishes with the fourth power of the cell Péclet number, so the order is kept.
+    """
+    drift, noise = at_each(
+        lambda z: (flatten((c := equation(z))[0]), jnp.diag(diffusion_matrix(c[1]))), mu.points
+    )
+
+    def share(axis: int, end: int) -> Array:
+        inwards = jnp.maximum((1 + 2 * end) * drift[axis].take(end, axis), 0) * jnp.exp(
+            mu.window.log_width[axis]
+        )
+        return jnp.max(inwards**4 / (inwards**4 + (2 * noise[axis].take(end, axis)) ** 4 + 1e-100))
+
+    return jnp.array([[share(axis, 0), share(axis, -1)] for axis in mu.grid.axes])
 
 
 class Solution(NamedTuple):
@@ -98,28 +120,31 @@ class Newton:
     def __post_init__(self) -> None:
         self.cells = self.equation.grid.cells
         self._linearised = compiled(Stationary.linearised, self.equation)
-        self.symmetric_axes: list[int] = []
+        self.symmetric_axes: list[int] = np.flatnonzero(self.equation.grid.periodic).tolist()
 
-    def examine(self, point: Floats) -> None:
+    def examine(self, point: Floats, other_end: float) -> None:
         """Refuse an equation that is undefined or depends on time, and find the axes that it can be turned on."""
-        if not np.isfinite(rates := self._rates(point)).all():
+        if not np.isfinite(self._rates(point)).all():
             with explaining(0):
                 self.equation.rates(jnp.zeros(()), jnp.asarray(point))
             raise NumericalError("The drift or the noise is NaN or infinite somewhere on the grid.")
-        uneven = point * (
-            1 + 0.1 * np.cos(np.arange(len(point)) ** 2.0) * (np.arange(len(point)) < len(rates))
-        )
-        rates = self._rates(uneven)
+        uneven = point[:-1] * (1 + 0.1 * np.cos(np.arange(len(point) - 1) ** 2.0))
+        # A term that breaks a symmetry may vanish at one end of the parameter's range.
+        for share in (0, 0.37, 1):
+            self._examine_symmetries(uneven, point[-1] + share * (other_end - point[-1]))
 
-        def unchanged(other: Floats) -> bool:
-            return bool(np.abs(other - rates).max() <= 1e-10 * np.abs(rates).max())
+    def _examine_symmetries(self, masses: Floats, parameter: float) -> None:
+        rates = self._rates(point := np.append(masses, parameter))
 
-        if np.isfinite(rates).all() and not all(unchanged(self._rates(uneven, t)) for t in (0.37, 41.0)):
+        def changed(other: Floats) -> bool:
+            return bool(np.abs(other - rates).max() > 1e-10 * np.abs(rates).max())
+
+        def turned(axis: int) -> Floats:
+            return self._rolled(self._rates(np.append(self._rolled(masses, 1, axis), parameter)), -1, axis)
+
+        if any(changed(self._rates(point, t)) for t in (0.37, 41.0)):
             raise ValueError("model depends on time, so it has no steady state. Give it constant parameters.")
-        for axis in np.flatnonzero(self.equation.grid.periodic).tolist():
-            turned = self._rates(np.append(self._rolled(uneven[:-1], 1, axis), point[-1]))
-            if unchanged(self._rolled(turned, -1, axis)):
-                self.symmetric_axes.append(axis)
+        self.symmetric_axes = [axis for axis in self.symmetric_axes if not changed(turned(axis))]
 
     def solve(self, point: Floats, normal: Floats, most_iterations: int) -> Solution:
         """The steady state in the plane through `point` that is orthogonal to `normal`."""

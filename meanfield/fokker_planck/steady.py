@@ -11,16 +11,15 @@ from meanfield.compilation import compiled
 from meanfield.errors import NumericalError
 from meanfield.fokker_planck import placement
 from meanfield.fokker_planck.branches import Diagram, Node, parameter_axis
-from meanfield.fokker_planck.solver import grid_for
 from meanfield.fokker_planck.stationary import Newton, NoConvergence, Solution, Stationary
 from meanfield.fokker_planck.stepping import ROUGHEST
 from meanfield.laws import Law, checked_law
 from meanfield.marching import joined
+from meanfield.measure import roughness
 from meanfield.model import Model, periods_of, prepared, tracing_advice
 from meanfield.monitors import Monitors, Recorder
 from meanfield.parameters import value_of, with_parameter
 from meanfield.precision import in_float64
-from meanfield.state import coordinate_names
 
 if TYPE_CHECKING:
     import xarray
@@ -88,7 +87,7 @@ def continuation(
     with_parameter(model, parameter, to).validate()
     scale, step = abs(to - start), number("step", step, above=0)
     with tracing_advice():
-        newton, first = _first_state(model, law, cells, box, parameter, start, scale)
+        newton, first = _first_state(model, law, cells, box, parameter, start, to)
         diagram = Diagram(newton, (start / scale, to / scale), step)
         diagram.trace(first)
         nodes = [node for branch in diagram.branches for node in branch]
@@ -104,21 +103,22 @@ def continuation(
 
 
 def _first_state(
-    model: Model, law: Law, cells: Any, box: Any, parameter: str | None, value: float, scale: float
+    model: Model, law: Law, cells: Any, box: Any, parameter: str | None, value: float, to: float
 ) -> tuple[Newton, Solution]:
     traced = prepared(model, checked_law(law).dim)
     periods = periods_of(model, law.dim)
     if not np.isfinite(walls := placement.walls_of(box, periods)).all():
         raise ValueError("Steady states need box=[(low, high), ...], unless every coordinate is periodic.")
-    grid = grid_for(model, law, cells, None, walls, periods)._replace(follows=(False,) * law.dim)
+    grid = placement.grid_for(model, law, cells, None, walls, periods)._replace(follows=(False,) * law.dim)
     if (count := math.prod(grid.cells)) > MOST_CELLS:
         raise ValueError(
             f"cells = {grid.cells} makes {count:,}; the dense Jacobian takes at most {MOST_CELLS:,}."
         )
     window = placement.window_on(grid, walls, law.mean, np.ones(law.dim))
+    scale = abs(to - value)
     guess = np.append(np.sqrt(count) * placement.first_masses(law, grid, window), value / scale)
     newton = Newton(Stationary(traced, window, np.asarray(scale), grid, parameter))
-    newton.examine(guess)
+    newton.examine(guess, to / scale)
     try:
         return newton, newton.solve(guess, parameter_axis(len(guess)), NEWTON_STEPS)
     except NoConvergence as error:
@@ -135,8 +135,8 @@ def _observed(owner: tuple[Stationary, Recorder], point: Any) -> dict[str, Any]:
 def _masses(equation: Stationary, node: Node) -> Floats:
     """The cell masses, unless the grid is too coarse to trust them."""
     masses = node.point[:-1].reshape(equation.grid.cells) / np.sqrt(len(node.point) - 1)
-    roughness = max(np.abs(np.diff(masses, 4, axis)).sum() for axis in equation.grid.axes)
-    if roughness > ROUGHEST or np.minimum(masses, 0).sum() < -NEGATIVE_MASS:
+    sharpest = max(roughness(masses, axis, 4) for axis in equation.grid.axes)
+    if sharpest > ROUGHEST or np.minimum(masses, 0).sum() < -NEGATIVE_MASS:
         place = (
             f" at {equation.parameter} = {node.point[-1] * equation.scale:.6g}" if equation.parameter else ""
         )
@@ -153,18 +153,17 @@ def _labelled(
     observed = joined([observe(node.point) for node in nodes], np.stack)
     if undefined := [name for name, values in observed.items() if np.isnan(values).any()]:
         raise NumericalError(f"The monitors {undefined} are NaN at a steady state.")
-    names = coordinate_names(model.state, law.dim)
+    coords = window.coordinates(model.state, grid.cells)
     modes = min(modes, *(len(node.eigenvalues) for node in nodes))
     leading = np.array([node.eigenvalues[:modes] for node in nodes])
     final = {
-        "density": (("time", *names), densities),
+        "density": (("time", *coords), densities),
         "growth_rates": (("time", "mode"), leading.real),
         "frequencies": (("time", "mode"), leading.imag),
         "unstable": ("time", [node.unstable for node in nodes]),
         "speeds": (("time", "component"), [node.speeds for node in nodes]),
     }
     edges = window.edges(grid.cells)
-    coords = {name: (axis[1:] + axis[:-1]) / 2 for name, axis in zip(names, edges, strict=True)}
     settings = {
         "engine": "newton",
         "cells": list(grid.cells),

@@ -7,7 +7,7 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array
 
-from meanfield.arguments import number
+from meanfield.arguments import function, number
 from meanfield.measure import Measure
 from meanfield.model import Model
 from meanfield.monitors import Monitor, consensus_monitors
@@ -39,8 +39,7 @@ class CBO(Model):
         return at_time(self.sigma, t) * jnp.sqrt(jnp.sum((z - field) ** 2))
 
     def validate(self) -> None:
-        if not callable(self.objective):
-            raise TypeError(f"objective must be a function of the position; got {self.objective!r}.")
+        function("objective", self.objective, of="the position")
         for name in ("beta", "pull", *(() if callable(self.sigma) else ("sigma",))):
             number(name, getattr(self, name), at_least=0)
 

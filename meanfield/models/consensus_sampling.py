@@ -6,7 +6,7 @@ from dataclasses import KW_ONLY
 import jax.numpy as jnp
 from jax import Array
 
-from meanfield.arguments import number
+from meanfield.arguments import function, number
 from meanfield.errors import NumericalError, require
 from meanfield.measure import Measure
 from meanfield.model import MatrixNoise, Model
@@ -42,8 +42,7 @@ class ConsensusSampling(Model):
         return MatrixNoise(jnp.sqrt(2 * (1 + self.beta)) * field[1])
 
     def validate(self) -> None:
-        if not callable(self.objective):
-            raise TypeError(f"objective must be a function of the position; got {self.objective!r}.")
+        function("objective", self.objective, of="the position")
         number("beta", self.beta, at_least=0)
 
     def monitors(self) -> dict[str, Monitor]:

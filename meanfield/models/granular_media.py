@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from meanfield.arguments import number
+from meanfield.arguments import function, number
 from meanfield.measure import Measure
 from meanfield.model import Model
 
@@ -42,8 +42,7 @@ class GranularMedia(Model):
 
     def validate(self) -> None:
         for name in ("confinement", "interaction"):
-            if not callable(potential := getattr(self, name)):
-                raise TypeError(f"{name} must be a function of a vector; got {potential!r}.")
+            function(name, getattr(self, name), of="a vector")
         number("diffusion", self.diffusion, at_least=0)
 
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from meanfield.arguments import number
+from meanfield.arguments import function, number
 from meanfield.measure import Measure
 from meanfield.model import Model
 from meanfield.monitors import Monitor, Residual, consensus_monitors
@@ -52,8 +52,7 @@ class MomentumCBO(Model):
         return Phase(sigma, jnp.sqrt(self.m) * sigma)
 
     def validate(self) -> None:
-        if not callable(self.objective):
-            raise TypeError(f"objective must be a function of the position; got {self.objective!r}.")
+        function("objective", self.objective, of="the position")
         number("m", self.m, above=0)
         for name in ("beta", "gamma1", "gamma2"):
             number(name, getattr(self, name), at_least=0)

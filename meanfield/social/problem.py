@@ -87,7 +87,8 @@ class SocialLQ:
         Gamma: ArrayLike,
         n_agents: int,
     ) -> None:
-        n = len(matrix("A", A))
+        given = {"A": A, "Q": Q, "G": G, "Gamma": Gamma, "B": B, "D": D}
+        n = next((len(matrix(name, value)) for name, value in given.items() if not np.isscalar(value)), 1)
         self.A, self.G = matrix("A", A, n, n), matrix("G", G, n, n)
         self.B, self.D = matrix("B", B, n), matrix("D", D, n)
         self.Q, self.R, self.Gamma = Weights.checked(Q, R, Gamma, n=n, m=self.B.shape[1])

@@ -41,6 +41,10 @@ class Riccati:
     Q: Floats
     R: Floats
 
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            object.__setattr__(self, name, np.atleast_2d(np.asarray(value, float)))
+
     def residual(self, X: Floats) -> Floats:
         return symmetric(X @ (2 * self.A - self.B @ self.gain(X))) + self.Q
 
@@ -64,7 +68,7 @@ class Riccati:
     def value(self, K: Floats) -> Floats | None:
         """The X for which u = -Kx costs x'Xx from the state x, or None if K does not stabilise."""
         closed = self.A - self.B @ K
-        if np.linalg.eigvals(closed).real.max() >= 0:
+        if np.linalg.eigvals(closed).real.max() >= -1e-13 * frobenius(closed).max():
             return None
         return _lyapunov(closed, self.Q + K.mT @ self.R @ K)
 

@@ -50,8 +50,9 @@ class Adapted:
         return Iterate(X, 1e6 * frobenius(X))
 
     def step_size(self, equation: Equation, now: Iterate, direction: Floats) -> Any:
-        safe = np.minimum(_stable_step(equation, now.X), _modest_step(now, direction))
-        return safe * (1 + now.k / 100) ** -self.decay
+        # Only the first decays. The second depends on the noise, and would bias the limit if it went on binding.
+        decaying = _stable_step(equation, now.X) * (1 + now.k / 100) ** -self.decay
+        return np.minimum(decaying, _modest_step(now, direction))
 
     def accepts(self, X: Floats, now: Iterate) -> Any:
         # The slack grows because an estimated equation can have a slightly indefinite solution.
@@ -128,14 +129,17 @@ def iterates(equation: Equation, noises: Iterable[Any], rule: Rule | None = None
     rule = rule or Adapted()
     now = rule.begin(equation)
     for noise in noises:
-        now = update(equation, now, rule, _checked_noise(noise))
+        now = update(equation, now, rule, _checked_noise(noise, now.X.shape[-1]))
         yield now
 
 
-def _checked_noise(noise: Any) -> Floats:
+def _checked_noise(noise: Any, n: int) -> Floats:
     array = finite_array("noises", noise)
-    if array.ndim and (array.ndim < 2 or not np.array_equal(array, array.mT)):
-        raise ValueError(f"noises must hold symmetric matrices; got {array!r}. Use (noise + noise.mT) / 2.")
+    array = array if array.ndim else array * np.eye(n)
+    if array.shape[-2:] != (n, n) or not np.array_equal(array, array.mT):
+        raise ValueError(
+            f"noises must hold symmetric matrices of size {n}; got {array!r}. Use (noise + noise.mT) / 2."
+        )
     return array
 
 

@@ -88,12 +88,13 @@ class Equations:
 
     def generator(self, f: sp.Expr) -> sp.Expr:
         """L f = drift . grad f + tr(noise noise' Hess f) / 2."""
+        f = symbolic(f)
         gradient, hessian = sp.Matrix([f]).jacobian(self.state), sp.hessian(f, self.state)
         return (gradient * self.drift)[0] + (self.noise * self.noise.T * hessian).trace() / 2
 
     def adjoint(self, density: sp.Expr) -> sp.Expr:
         """The right side of the Fokker-Planck equation, with its derivatives not yet carried out."""
-        spread, x = self.noise * self.noise.T / 2, self.state
+        spread, x, density = self.noise * self.noise.T / 2, self.state, symbolic(density)
         transport = [-sp.Derivative(b * density, z) for b, z in zip(self.drift, x, strict=True) if b != 0]
         pairs = [pair for pair in itertools.product(range(len(x)), repeat=2) if spread[pair] != 0]
         return sp.Add(*transport, *(sp.Derivative(spread[i, j] * density, x[i], x[j]) for i, j in pairs))
@@ -117,11 +118,11 @@ class Equations:
                 self.state, self.generator(integrand).subs(definitions) + through_law(integrand)
             )
 
-        return through_law(functional)
+        return through_law(symbolic(functional))
 
     def at_values(self, expression: sp.Expr) -> sp.Expr:
         """`expression` with the model's own objective and parameter values."""
-        if expression.has(OBJECTIVE):
+        if (expression := symbolic(expression)).has(OBJECTIVE):
             value = self.expression(lambda model, z: jnp.sum(objective_of(model)(position(z))))  # type: ignore[misc]
             arguments = self.state[: len(position(unflatten(self.model.state, np.zeros(len(self.state)))))]
             expression = expression.replace(OBJECTIVE, sp.Lambda(tuple(arguments), value)).doit()
@@ -188,6 +189,14 @@ class Equations:
         arrays = (np.array(symbols, object) for symbols in (self.t, self.state, self.averages.variables))
         with tracing_advice():
             return translate(traced, self._symbols, *arrays, *extra, calls=self.averages.rules)
+
+
+def symbolic(value: Any) -> Any:
+    """A SymPy object or a number, as SymPy. Text is refused, since SymPy would run it as code."""
+    try:
+        return sp.sympify(value, strict=True)
+    except sp.SympifyError:
+        raise TypeError(f"Expected a SymPy expression or a number; got {value!r}.") from None
 
 
 def _field_shapes(model: Model, points: State) -> tuple[Any, bool]:

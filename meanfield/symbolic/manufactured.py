@@ -8,12 +8,12 @@ import sympy as sp
 from jax import Array
 
 from meanfield.model import MatrixNoise, Model
+from meanfield.symbolic.equations import symbolic
 
 
 class Manufactured(Model):
     velocity: Callable[..., Any]
     amplitude: Callable[..., Any]
-    periods: Any = None
 
     def drift(self, t: Array, z: Array, field: None) -> Array:
         return jnp.asarray(self.velocity(t, *z))
@@ -36,6 +36,8 @@ def manufactured(
     The drift is chosen to make the flux -d(displacement)/dt, so no source term is needed, and walls on which
     the normal displacement vanishes are no-flux walls. `base` must not depend on time, and rho must be positive.
     """
+    t, base, noise = map(symbolic, (t, base, noise))
+    state, displacement = list(map(symbolic, state)), list(map(symbolic, displacement))
     density = base + sum(sp.diff(part, x) for part, x in zip(displacement, state, strict=True))
     spread = noise * noise.T * density / 2
     drift = [

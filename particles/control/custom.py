@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from meanfield.arguments import Floats, finite_array, number, whole_number
+from meanfield.arguments import Floats, finite_array, function, number, whole_number
 from meanfield.laws import Law
 from meanfield.model import tracing_advice
 from particles.control.problem import ControlledSDE, Problem
@@ -46,10 +46,10 @@ def from_dynamics(
     start = _law_or_state(start)
     return _checked(
         _Dynamics(
-            _function("drift", drift),
+            function("drift", drift),
             noise if callable(noise) else finite_array("noise", noise),
-            _function("running_cost", running_cost or _free),
-            _function("terminal_cost", terminal_cost or _free),
+            function("running_cost", running_cost or _free),
+            function("terminal_cost", terminal_cost or _free),
             start,
             action_shape=_shape("action_shape", action_shape, start),
             t_end=number("t_end", t_end, above=0),
@@ -71,7 +71,7 @@ def from_step(
     """
     start = _law_or_state(start)
     noise_shape = _shape("noise_shape", noise_shape, start)
-    step, steps = _function("step", step), whole_number("steps", steps)
+    step, steps = function("step", step), whole_number("steps", steps)
     action_shape = _shape("action_shape", action_shape, start)
     return _checked(_Steps(step, start, noise_shape, steps=steps, t_end=steps, action_shape=action_shape))
 
@@ -127,12 +127,6 @@ class _Steps(Problem):
 
 def _free(*_: Any) -> float:
     return 0.0
-
-
-def _function(name: str, value: Any) -> Function:
-    if not callable(value):
-        raise TypeError(f"{name} must be a function; got {value!r}.")
-    return value
 
 
 def _law_or_state(start: Any) -> Law | Floats:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from meanfield.arguments import number
+from meanfield.arguments import function, number
 from meanfield.errors import NumericalError
 from meanfield.precision import in_float64
 from particles.optimize.adaptive import Adaptive
@@ -73,8 +73,7 @@ def minimize(
     >>> minimize(mf.Rastrigin([1.5, -0.5]), [0, 0], seed=0).x.round(6)
     array([ 1.5, -0.5])
     """
-    if not callable(f):
-        raise TypeError(f"f must be a function; got {f!r}.")
+    function("f", f)
     deadline = time.perf_counter() + (np.inf if max_time is None else number("max_time", max_time, above=0))
     xtol, wants_to_stop = _xtol_from_scipy(xtol, **from_scipy), _listener(callback)
     args = args if isinstance(args, tuple) else (args,)
@@ -136,8 +135,7 @@ def _listener(callback: Callable[..., Any] | None) -> Callable[[Search], bool]:
     """SciPy's conventions for callbacks, as a function that says whether to stop."""
     if callback is None:
         return lambda search: False
-    if not callable(callback):
-        raise TypeError(f"callback must be a function; got {callback!r}.")
+    function("callback", callback)
     takes_result = set(inspect.signature(callback).parameters) == {"intermediate_result"}
 
     def wants_to_stop(search: Search) -> bool:

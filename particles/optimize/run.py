@@ -68,7 +68,7 @@ class Run(eqx.Module):
         lowest = values.min()
         is_flat = values.max() - lowest <= self.ftol + ROUNDING * jnp.abs(lowest)
         flat_for = jnp.where(is_flat, state.flat_for + 1, 0)
-        scatter = jnp.abs(free - swarm.consensus).mean(0)
+        scatter = jnp.abs(free - swarm.consensus).mean(0) * (self.space.spread > 0)  # 0 between equal bounds.
         is_usable = lowest < jnp.inf
         has_gathered = (scatter <= self.xtol * jnp.minimum(self.space.spread, 1)).all()
         consensus = self.space.folded(swarm.consensus)

@@ -68,6 +68,10 @@ class Search:
         reserved: int = 0,
     ) -> None:
         self.space, self.noisy = Space(x0, bounds, spread), bool(noisy)
+        if noisy and target is not None:
+            raise ValueError(
+                "target cannot be used with a noisy objective, where one lucky value would reach it."
+            )
         dim = len(self.space.start)
         max_evals = whole_number(
             "max_evals", EVALUATIONS_PER_COORDINATE * dim if max_evals is None else max_evals

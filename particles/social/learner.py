@@ -68,6 +68,8 @@ class Learner:
         self._weights = None if missing else Weights.checked(Q, R, Gamma, n=n, m=m)
         self._agent = None if agent is None else whole_number("agent", agent, at_least=0)
         self._gains = gains(K, K_mean, n=n, m=m)
+        if rule is not None and not (isinstance(rule, Rule) and method == "value-iteration"):
+            raise ValueError(f"rule must be Adapted or Printed, with method='value-iteration'; got {rule!r}.")
         self._online = OnlineIteration(rule or Adapted())
         self._update_every = whole_number("update_every", update_every)
         self._estimator = Estimator(
@@ -121,7 +123,11 @@ class Learner:
         """
         max_error = number("max_error", max_error, above=0)
         equation, parts = self.equation(), self._estimator.parts
-        with self._diagnosed("There may be too little excitation: explore more strongly, or for longer."):
+        advice = "There may be too little excitation: explore more strongly, or for longer. If that does not help, "
+        advice += (
+            "the plant may not be stabilisable" + ", or costs may not be `split_cost`" * self._unseparable
+        )
+        with self._diagnosed(advice + "."):
             X = self._solution(equation)
             K = equation.gain(X)
             X_error, K_error = self._estimator.standard_errors(self._dt, X, K)

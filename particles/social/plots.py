@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from meanfield.arguments import one_of, whole_number
+from meanfield.plots import axes_or_new
 from meanfield.social import SocialSolution
 from particles.social.learned import History
 from particles.social.plant import Record
@@ -30,7 +31,7 @@ def plot_iterates(
     """
     symbol = SYMBOLS[one_of("name", name, SYMBOLS)]
     runs = [histories] if isinstance(histories, History) else histories
-    ax = _axes(ax)
+    ax = axes_or_new(ax)
     for colour, (a, b) in enumerate(zip(*np.triu_indices(runs[0].P.shape[-1]), strict=True)):
         for run in runs:
             paths = getattr(run, name)[..., a, b].reshape(-1, len(run.times))
@@ -52,17 +53,11 @@ def plot_states(data: Record, component: int = 0, *, ax: "Axes | None" = None) -
     if whole_number("component", component, at_least=0) >= data.states.shape[-1]:
         raise ValueError(f"component must be less than {data.states.shape[-1]}; got {component!r}.")
     paths = data.states[..., component]
-    ax = _axes(ax)
+    ax = axes_or_new(ax)
     for agent, path in enumerate(paths.T[:MOST_AGENTS], start=1):
         ax.plot(data.times, path, linewidth=0.8, label=f"agent {agent}")
     ax.plot(data.times, paths.mean(axis=1), color="black", linewidth=1.5, label="mean")
     return _labelled(ax, f"state component {component + 1}")
-
-
-def _axes(ax: "Axes | None") -> "Axes":
-    from matplotlib import pyplot
-
-    return ax or pyplot.subplots(layout="constrained")[1]
 
 
 def _labelled(ax: "Axes", quantity: str) -> "Axes":

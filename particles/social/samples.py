@@ -68,9 +68,10 @@ def checked_record(times: Any, states: Any, inputs: Any) -> Record:
             "Record at least two agents."
         )
     steps = np.diff(data.times)
-    if steps.min() <= 0 or np.ptp(steps) > 1e-3 * steps.mean():
+    rounding = 2 * np.spacing(np.abs(np.asarray(times)).max())  # Of the type given, which may be float32.
+    if steps.min() <= 0 or np.ptp(steps) > 1e-3 * steps.mean() + rounding:
         raise ValueError(
             f"times must increase evenly; got uneven steps from {steps.min():.6g} to {steps.max():.6g}. "
             "Give each evenly spaced stretch to `Learner.observe` in turn."
         )
-    return data
+    return data._replace(times=np.linspace(data.times[0], data.times[-1], length))

@@ -78,7 +78,17 @@ def test_entropy_free_energy_and_dissipation_of_a_gaussian():
         jax.jit(on_grid(lambda mu: three(model, 0.0, mu), law, [(-7, 7)], (n,)))() for n in (48, 64)
     )
     assert (np.abs(fine - np.array(exact)) < 1.5 * np.abs(fine - coarse)).all()
-    flow = mf.exact_flow(model, law, t_end=0, monitors={"three": three})
+
+    class WithoutPairs(mf.GranularMedia):
+        """The same model in terms of moments, which the exact flow can integrate."""
+
+        def field(self, z, mu):
+            return 2 * (mu.mean() - z)
+
+        def energy(self, mu):
+            return mu.mean(self.confinement) + mu.variance().sum()
+
+    flow = mf.exact_flow(WithoutPairs(**vars(model)), law, t_end=0, monitors={"three": three})
     np.testing.assert_allclose(flow.three[0], exact, rtol=1e-9)
 
 
@@ -88,3 +98,22 @@ def test_monitors_say_what_they_lack():
         particles.simulate(mf.DesaiZwanzig(2), mf.Gaussian(0, 1), **options)
     with pytest.raises(TypeError, match="not written as a gradient flow"):
         particles.simulate(mf.CuckerSmale(), mf.Gaussian([0, 0], 1), **options)
+
+
+def test_a_kernel_narrower_than_a_cell_is_refused():
+    model = mf.GranularMedia(mf.Quadratic(), lambda r: 60 * jnp.exp(-((r / 0.02) ** 2) / 2), 0.5)
+    with pytest.raises(mf.NumericalError, match="narrower than a cell"):
+        mf.steady_state(model, mf.Gaussian(0, 0.5), cells=48, box=[(-4, 4)])
+
+
+def test_particles_refuse_a_kernel_without_the_period():
+    class OnACircle(mf.GranularMedia):
+        periods = 2 * np.pi
+
+    def run(interaction):
+        model = OnACircle(jnp.zeros_like, interaction, 0)
+        return particles.simulate(model, mf.Samples([-3, 3]), n=2, t_end=9, dt=0.1, seed=0)
+
+    assert np.cos(np.diff(run(lambda r: -jnp.cos(r)).state.values.ravel())) > 1 - 1e-6
+    with pytest.raises(mf.NumericalError, match="periods of the position"):
+        run(lambda r: -jnp.exp(-(r**2)))

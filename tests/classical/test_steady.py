@@ -157,3 +157,26 @@ def test_a_model_that_depends_on_time_is_refused():
 
     with pytest.raises(ValueError, match="depends on time"):
         mf.steady_state(Cooling(1), mf.Gaussian(0, 0.5), cells=16, box=[(-3, 3)])
+
+
+def test_a_steep_drift_at_far_walls_makes_no_false_modes():
+    options = {"cells": 64, "box": [(-5, 5)]}
+    state = mf.steady_state(mf.DesaiZwanzig(4), mf.Gaussian(1, 0.1), **options)
+    reference = mf.steady_state(mf.DesaiZwanzig(4), mf.Gaussian(1, 0.1), **WELL)
+    assert state.unstable == 0
+    assert state.growth_rates[0] == pytest.approx(reference.growth_rates[0].item(), rel=0.02)
+
+
+class Pinned(mf.Kuramoto):
+    pin: float = 0.0
+
+    def drift(self, t, z, field):
+        return super().drift(t, z, field) + 0.5 - self.pin * jnp.sin(z)
+
+
+def test_a_parameter_may_break_the_symmetry_that_holds_at_the_start():
+    end = mf.continuation(Pinned(0.5), CIRCLE, "pin", to=1, cells=48).isel(point=-1)
+    np.testing.assert_allclose(
+        end.density, mf.steady_state(Pinned(0.5, pin=1), CIRCLE, cells=48).density, atol=1e-9
+    )
+    assert end.speeds == 0

@@ -20,6 +20,8 @@ def test_train_writes_a_policy_that_earns_the_printed_score(tmp_path):
     cost = control.score(control.CartPole(), control.load(tmp_path / "policy.npz"), seed=0).cost
     assert record["score"]["cost"] == cost < -400
     assert f"{-cost:.4f}" in result.output
+    assert "return" in result.output
+    assert "cost" not in result.output
     assert (tmp_path / "training.png").read_bytes().startswith(b"\x89PNG")
 
 

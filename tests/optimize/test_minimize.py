@@ -338,3 +338,13 @@ def test_ctrl_c_reaches_a_compiled_run():
 def test_bad_input_is_named(options, error, message):
     with pytest.raises(error, match=message):
         minimize(**{"f": bowl, "x0": ORIGIN, **options})
+
+
+def test_a_noisy_objective_takes_no_target():
+    with pytest.raises(ValueError, match="lucky value"):
+        minimize(lambda x, seed: x @ x, [1, 1], noisy=True, target=0.1)
+
+
+def test_equal_bounds_fix_a_coordinate_under_any_optimiser():
+    result = minimize(mf.Quadratic(), [1.1, 2], bounds=[(1.1, 1.1), (-5, 5)], method=annealed("m-cbo", 200))
+    assert result.x == pytest.approx([1.1, 0], abs=0.01)

@@ -251,3 +251,12 @@ def test_later_pieces_must_match_the_first(data):
         learner.observe(2 * data.times, data.states, data.inputs)
     with pytest.raises(ValueError, match=r"\(4, 2, 1\); got \(3, 2, 1\)"):
         learner.observe(data.times, data.states[:, :3], data.inputs[:, :3])
+
+
+def test_times_in_single_precision_count_as_even():
+    problem = paper_example()
+    times, *data = record(problem, EXAMPLE_BEHAVIOUR, t_end=600, dt=0.02, seed=0)
+    single, double = (learn(t, *data, **problem.weights._asdict()) for t in (np.float32(times), times))
+    assert np.allclose(single.P, double.P)
+    with pytest.raises(ValueError, match="rule must be"):
+        learn(times, *data, **problem.weights._asdict(), rule=Printed())

@@ -140,3 +140,15 @@ def test_mode_hidden_by_a_rotation_is_found_only_if_unstable(jordan):
         with pytest.raises(ValueError, match="not stabilisable"):
             regulator(A + 0.5 * np.eye(4), B, Q=1).solve()
         assert not unstabilisable_modes(A - 0.5 * np.eye(4), B)
+
+
+def test_an_undamped_oscillation_costs_infinity():
+    problem = mf.SocialLQ(A=[[2, 5], [-1, -2]], B=1, G=0, D=1, Q=1, R=1, Gamma=0, n_agents=3)
+    assert problem.cost(0) == np.inf
+
+
+def test_a_number_for_a_takes_its_size_from_the_other_matrices():
+    assert mf.SocialLQ(A=-1, B=[1, 0], G=0, D=1, Q=1, R=1, Gamma=0, n_agents=2).A.tolist() == [
+        [-1, 0],
+        [0, -1],
+    ]

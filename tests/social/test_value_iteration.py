@@ -128,3 +128,22 @@ def test_equation_without_a_solution_raises():
 def test_bad_rule_is_named(make, message):
     with pytest.raises(ValueError, match=message):
         make()
+
+
+def test_skewed_noise_of_mean_zero_leaves_no_bias():
+    rng = np.random.default_rng(0)
+    noises = (rng.exponential(size=(200, 1, 1)) - 1 for _ in range(4000))
+    *_, last = iterates(Riccati(0, 1, 1, 1), noises)
+    # A step h leaves a bias of about -h / 8, since the equation is concave.
+    assert abs(last.X.mean() - 1) < 4 * last.X.std() / np.sqrt(200) + 0.01
+
+
+def test_a_number_as_disturbance_is_that_multiple_of_the_identity():
+    ends = [list(iterates(paper_example().deviation, [noise] * 20))[-1].X for noise in (1, np.eye(2))]
+    assert np.array_equal(*ends)
+
+
+@pytest.mark.parametrize("equation", [Riccati(1, 0, 1, 1), Riccati(0, 1, 0, 1)])
+def test_an_equation_without_a_stabilising_solution_gives_no_matrix(equation):
+    with pytest.raises(ValueError, match="not stabilisable or not detectable"):
+        equation.solve()

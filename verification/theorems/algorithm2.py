@@ -131,12 +131,12 @@ CLAIMS = [
         typo=True,
     ),
     Gathers(
-        Misprinted(**vars(AUTHORS)),
+        Misprinted(**vars(AUTHORS) | {"eps": 1e-8}),
         id="mcbo/algorithm-2/corrected",
         title="Algorithm 2, corrected",
         statement=UPDATE % ("-", r"\Omega", 1),
         source=PAPER,
-        note=r"It follows the authors' code in moving with the new $\Omega$ and the newest moments, and in "
-        r"$\epsilon = 10^{-3}$ where the text has $10^{-8}$. The code's noise is larger by $\sqrt{2\gamma}$.",
+        note=r"It follows the authors' code in moving with the new $\Omega$ and the newest moments. "
+        r"The code's noise is larger by $\sqrt{2\gamma}$.",
     ),
 ]

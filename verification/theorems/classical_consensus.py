@@ -43,7 +43,10 @@ def decay_of(model: mf.CBO, rate: Any, **text: Any) -> DecayRate:
         t_end=1,
         engine="particles",
         source=CLASSICAL,
-        hypotheses=[Assumption("The pull outweighs the noise.", lambda model, law: rate(model) > 0)],
+        hypotheses=[
+            Assumption("The pull outweighs the noise.", lambda model, law: rate(model) > 0),
+            Assumption(f"$d = {DIM}$.", lambda model, law: law.dim == DIM),
+        ],
         note=r"In $d = 4$ on Rastrigin's function with amplitude 2.5, at $\beta = 10^{15}$.",
         **text,
     )

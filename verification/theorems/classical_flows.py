@@ -63,6 +63,9 @@ STARTS = _BELLS | st.builds(mf.Mixture, st.just([1, 2]), st.lists(_BELLS, min_si
 DOUBLE_WELLS = st.builds(
     mf.DesaiZwanzig, strategies.positive(0.5, 4), strategies.positive(0.1, 2), strategies.real(0.5)
 )
+OSCILLATORS = st.builds(
+    mf.Kuramoto, strategies.positive(0.2, 3), strategies.positive(0.3, 1.5), strategies.vectors(2, 1)
+)
 MEDIA = st.builds(
     mf.GranularMedia,
     st.builds(Potential, strategies.real(1), strategies.positive(0.15, 0.5), *[strategies.real(1)] * 2),
@@ -156,6 +159,22 @@ FLOCKS = {
 PARTING = [[0, -1], [0, -1], [0, 1], [0, 1]]
 
 CLAIMS = [
+    *with_false_variant(
+        ForAll(
+            free_energy_falls,
+            {"model": OSCILLATORS, "law": STARTS},
+            cases=12,
+            id="classical/kuramoto/free-energy",
+            title="The free energy of noisy oscillators never rises",
+            statement=r"$D \int \rho \log \rho + K \langle W * \rho \rangle / 2$ does not increase.",
+            source=CLASSICAL,
+        ),
+        "no-entropy",
+        "The energy of noisy oscillators without its entropy",
+        r"$K \langle W * \rho \rangle / 2$ does not increase.",
+        instance=energy_falls,
+        examples=[{"model": mf.Kuramoto(0.5, 1, [1, 0]), "law": mf.Gaussian(0, 0.1)}],
+    ),
     *with_false_variant(
         ForAll(
             free_energy_falls,

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 import meanfield as mf
-from verification.claim import Setting
+from verification.claim import Assumption, Setting
 from verification.refinement import OnTwoGrids
 from verification.theorems.classical_setting import CLASSICAL, with_false_variant
 
@@ -17,6 +17,11 @@ CIRCLE = mf.Uniform(-np.pi, np.pi)
 KURAMOTO = mf.Kuramoto(coupling=0.7, diffusion=0.5, harmonics=[1, 0, 0])
 COUPLINGS = np.array([1.1, 1.5, 2.0])
 BETA_C = (math.gamma(1 / 4) / (2 * math.gamma(3 / 4))) ** 2
+PLAIN = Assumption(
+    r"$W = -\cos\theta$.", lambda m, _: np.trim_zeros(np.ravel(m.harmonics), "b").tolist() == [1]
+)
+SYMMETRIC = Assumption("$k = 1$, and there is no tilt.", lambda m, _: (m.coupling, m.tilt) == (1, 0))
+THREE_MODES = Assumption("$W$ has three harmonics.", lambda m, _: np.size(m.harmonics) == 3)
 
 
 def kuramoto_threshold(factor: float, setting: Setting, cells: int) -> Sides:
@@ -73,6 +78,7 @@ CLAIMS = [
             x_label="D",
             model=KURAMOTO,
             law=CIRCLE,
+            hypotheses=[PLAIN],
             id="classical/kuramoto/threshold",
             title="Noisy oscillators synchronise at K = 2 D",
             statement=r"The uniform law loses its stability at $K_c = 2D$.",
@@ -91,6 +97,7 @@ CLAIMS = [
             y_label="r",
             model=KURAMOTO,
             law=mf.Gaussian(0, 0.5),
+            hypotheses=[PLAIN],
             id="classical/kuramoto/order",
             title="The order parameter of the synchronised state",
             statement=r"For $K > 2D$ there is a steady state with $r = I_1(Kr/D) / I_0(Kr/D) > 0$.",
@@ -109,6 +116,7 @@ CLAIMS = [
             y_label="growth rate",
             model=KURAMOTO.replace(coupling=2, harmonics=[1, 0.4, 0.7]),
             law=CIRCLE,
+            hypotheses=[THREE_MODES],
             id="classical/kuramoto/modes",
             title="The spectrum of the uniform law",
             statement=r"For $W = -\sum_k a_k \cos k\theta$, mode $k$ grows at the rate $k^2 (K a_k / 2 - D)$.",
@@ -127,6 +135,7 @@ CLAIMS = [
             y_label="critical beta, beta k Var, steady states",
             model=mf.DesaiZwanzig(beta=1.9),
             law=mf.Gaussian(0, 0.5),
+            hypotheses=[SYMMETRIC],
             id="classical/desai-zwanzig/threshold",
             title="One steady state becomes three",
             statement=r"The symmetric state splits into three where $\beta k \,\mathrm{Var} = 1$. For $k = 1$ that is "

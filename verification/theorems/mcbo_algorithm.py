@@ -24,7 +24,7 @@ class PrintedAlgorithm(mf.MomentumCBO):
         return (1.0, super().noise(t, z, field).omega)
 
 
-def batch_error(setting: Setting, n: float, seed: int, substeps: int, batch: int | None = 2) -> Floats:
+def batch_error(setting: Setting, n: float, seed: int, substeps: int) -> Floats:
     """The squared distance of the final mean from that of equation (3)."""
     model, law, t_end = setting[:3]
     options: dict[str, Any] = {"t_end": t_end, "times": [t_end], "monitors": dict.fromkeys(model.monitors())}
@@ -36,7 +36,7 @@ def batch_error(setting: Setting, n: float, seed: int, substeps: int, batch: int
         draws_per_step=2 // substeps,
         seed=seed + int(n),
         replicas=16,
-        batch=batch,
+        batch=2,
         **options,
     )
     return np.sum(

@@ -128,7 +128,7 @@ def consensus_stability(well: Well, beta: float, law: mf.Samples, shift: Any, si
     return np.abs(first - second), constant * distance
 
 
-def fixed_point_iteration(guess: float, rounds: int = 12) -> tuple[Any, Any]:
+def fixed_point_iteration(guess: float) -> tuple[Any, Any]:
     """Iterating path -> consensus of the law that it drives ends as near the flow as interpolation allows."""
     nodes = -np.cos(np.linspace(0, np.pi, 13))
     options: dict[str, Any] = {"t_end": 1, "times": (1 + nodes) / 2}
@@ -139,7 +139,7 @@ def fixed_point_iteration(guess: float, rounds: int = 12) -> tuple[Any, Any]:
         return mf.exact_flow(driven, LAW, **options).consensus.values[:, 0]
 
     solution, path = mf.exact_flow(MODEL, LAW, **options).consensus.values[:, 0], np.full(len(nodes), guess)
-    for _ in range(rounds):
+    for _ in range(12):
         path = image(path)
     return np.abs(path - solution).max(), 10 * np.abs(image(solution) - solution).max() + 1e-9
 

@@ -121,6 +121,7 @@ CLAIMS = [
         Converges(
             SINGULAR_WEIGHT,
             Printed(start=0),
+            hypotheses=[r"$Q - \Xi$ may be singular. This is our reading; the supplement does not say."],
             id="social-lq/start/printed",
             title="Algorithm B1 from any positive semidefinite start",
             statement=CONVERGES + r"from any $X_0 \geq 0$.",

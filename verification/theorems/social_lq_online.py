@@ -122,8 +122,12 @@ class Excited(Claim):
 EXPLORATION = "Each agent adds independent exploration noise to its input, which meets assumption A3."
 RATE = (
     r"The paper states no rate; $t^{-1/2}$ is measured here on its example, and implies convergence in mean. "
+    "The paper's integrals are estimated from samples, by a rule without bias from the step. "
 )
-ITERATION = r"The steps are $h_k = 0.05 (1 + k/100)^{-0.6}$, from zero, and the reset radius starts at 100."
+ITERATION = (
+    r"The steps are $h_k = 0.05 (1 + k/100)^{-0.6}$, from zero, and the reset radius starts at 100. "
+    "The estimate is refitted whenever the data have grown by 2%."
+)
 A4 = r"$$\frac{1}{t} \int_0^t f f^T\, ds \geq c I > 0$$for all large $t$, where $f$ stacks $\psi$ on $\phi$"
 
 CLAIMS = [
@@ -148,7 +152,7 @@ CLAIMS = [
             constants=2,
             id="social-lq/assumption-A4/printed",
             title="Assumption A4 as printed",
-            statement=f"Exploration can ensure that{A4}.",
+            statement=f"The assumption can be met:{A4}.",
             source=f"{PAPER}, appendix D",
             note=r"No input can: $\psi$ and $\phi$ both end in the constant 1, so two rows of the matrix are "
             "equal, and Algorithm D1 as printed inverts a singular matrix.",
@@ -158,7 +162,7 @@ CLAIMS = [
         constants=1,
         id="social-lq/assumption-A4/corrected",
         title="Assumption A4 with one constant feature",
-        statement=f"Exploration can ensure that{A4} and keeps one of their two constants.",
+        statement=f"The assumption can be met:{A4} and keeps one of their two constants.",
         source=f"{PAPER}, appendix D",
     ),
     online_rate(

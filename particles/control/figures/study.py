@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from meanfield.files import replacing
+from meanfield.results import as_code
 from particles.control.problem import Task
 from particles.control.scoring import Score, score
 from particles.control.training import Training, train
@@ -31,12 +32,12 @@ class Study:
     def scaled(self, count: int) -> int:
         return max(2, round(self.effort * count))
 
-    def train(self, problem: Task, policy: str | None = None, **settings: Any) -> Training:
+    def train(self, problem: Task, **settings: Any) -> Training:
         """Figures that need the same policy share one training."""
-        name = repr((problem, policy, settings))
+        name = f"{as_code(problem)} {settings}"
         if name not in self._trained:
-            iterations = self.scaled(settings.pop("iterations", problem.recipe(policy).iterations))
-            result = self.trainer(problem, seed=self.seed, policy=policy, iterations=iterations, **settings)
+            iterations = self.scaled(settings.pop("iterations", problem.recipe(None).iterations))
+            result = self.trainer(problem, seed=self.seed, iterations=iterations, **settings)
             if result.interrupted:
                 raise KeyboardInterrupt
             self._trained[name] = result

@@ -44,5 +44,5 @@ class Pendulum(Problem):
     def recipe(self, policy: str | None) -> Recipe:
         """More than half of the starts settle for spinning round and round, at a return near -780."""
         return Recipe(
-            policy or "skip", width=20, paths=8, iterations=320, starts=8, sigma=(0.8, 0.3), ess=(0.2, 0.7)
+            policy or "skip", width=20, paths=16, iterations=480, starts=8, sigma=(0.8, 0.2), ess=(0.2, 0.8)
         )
