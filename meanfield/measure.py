@@ -120,8 +120,11 @@ class Measure:
     def _average(self, values: Array) -> Array:
         axes = tuple(range(1 - position(self.points).ndim, 0))
         if self.weights is None:
-            return jnp.mean(values, axes, dtype=float)
-        return jnp.tensordot(values, self.weights, len(axes))
+            average = jnp.mean(values, axes, dtype=float)
+        else:
+            average = jnp.tensordot(values, self.weights, len(axes))
+        # Or XLA's reduction library takes over the arithmetic that follows, at a fifth of the speed.
+        return jax.lax.optimization_barrier(average)
 
 
 def kernel_values(kernel: Callable[[Array], Any], offsets: Array) -> Array:
