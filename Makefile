@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: report test lint benchmarks lock
+.PHONY: report test lint notebooks oldest benchmarks lock
 
 report: .venv/installed
 	$(BIN)/meanfield verify --out report
@@ -14,10 +14,25 @@ lint: .venv/installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
+# To store fresh outputs in them: make notebooks NOTEBOOK_FLAGS=--inplace
+notebooks: .venv/installed
+	$(BIN)/jupyter-execute --timeout 60 $(NOTEBOOK_FLAGS) notebooks/*.ipynb
+
+# The tests again, with every dependency at the lower bound that pyproject.toml states.
+oldest:
+	$(PYTHON) -m venv --clear .venv/oldest
+	.venv/oldest/bin/pip install --quiet --editable '.[transport,gymnasium]' pytest pytest-xdist \
+		$$(sed -n '/^dependencies/,/^gymnasium/p' pyproject.toml | grep -o '[A-Za-z0-9]*>=[0-9.]*' | tr '>' '=')
+	.venv/oldest/bin/pytest -n 2 --dist loadfile
+
 benchmarks: .venv/installed
 	$(BIN)/pip install --quiet --constraint requirements.lock --editable '.[benchmarks]'
+	$(BIN)/python benchmarks/entry_points.py
 	$(BIN)/python benchmarks/particle_speed.py
 	taskset -c 0 $(BIN)/python benchmarks/density_speed.py
+	$(BIN)/python benchmarks/control_step_rate.py
+	$(BIN)/python benchmarks/control_evosax.py lqg
+	$(BIN)/python benchmarks/social_speed.py speed
 
 # Needs uv.
 lock:

@@ -33,7 +33,7 @@ class Checkpoint:
 
     def __init__(self, path: Location, **settings: Any) -> None:
         self.path = None if path is None else Path(path)
-        self.arrays: dict[str, np.ndarray] = {}
+        self.arrays: dict[str, Any] = {}
         self._began = self._due = time.perf_counter()
         if self.path is None:
             return

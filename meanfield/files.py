@@ -32,9 +32,9 @@ def read_archive(path: str | os.PathLike[str]) -> tuple[dict[str, Any], dict[str
     """What `write_archive` wrote. Checksums turn any damage into a `ValueError`."""
     with Path(path).open("rb") as file:
         try:
+            if damaged := zipfile.ZipFile(file).testzip():
+                raise zipfile.BadZipFile(damaged)
             with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
-                if damaged := archive.zip.testzip():
-                    raise zipfile.BadZipFile(damaged)
                 arrays = dict(archive)
             return json.loads(arrays.pop("header").item()), arrays
         except Exception as error:  # Depending on the byte that changed, zipfile raises almost anything.

@@ -4,6 +4,7 @@ import contextlib
 import operator
 import time
 from collections.abc import Callable, Iterator
+from importlib.util import find_spec
 from typing import Any, NamedTuple, Protocol
 
 import jax
@@ -124,18 +125,19 @@ def joined(parts: list[Any], join: Callable[..., Any] = np.concatenate) -> Any:
 @contextlib.contextmanager
 def progress_bar(wanted: bool, label: str = "Running") -> Iterator[Callable[[float], None]]:
     """A function that shows the share done, on a terminal or in a notebook, once a run proves long."""
-    began = time.perf_counter()
     with contextlib.ExitStack() as stack:
         bar: Any = None
+        began = 0.0
 
         def show(share: float) -> None:
-            nonlocal bar
+            nonlocal bar, began
+            began = began or time.perf_counter()  # The wait for the compiler is over by the first call.
             if bar is None and wanted and time.perf_counter() - began > SECONDS_BEFORE_PROGRESS:
                 from rich.console import Console
                 from rich.progress import Progress
 
                 console = Console(stderr=True)
-                hidden = not (console.is_terminal or console.is_jupyter)
+                hidden = not (console.is_terminal or (console.is_jupyter and find_spec("ipywidgets")))
                 bar = stack.enter_context(Progress(console=console, transient=True, disable=hidden))
                 bar.add_task(label, total=1)
             if bar is not None:

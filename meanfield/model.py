@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import numbers
+import textwrap
 from collections.abc import Callable, Iterator
 from typing import Any, ClassVar, NamedTuple, TypeVar
 
@@ -68,6 +69,17 @@ class Model(eqx.Module):
     def replace(self: T, **changes: Any) -> T:
         """A copy with other values for some parameters."""
         return dataclasses.replace(self, **changes)  # type: ignore[type-var]
+
+    def _repr_markdown_(self) -> str | None:
+        """In a notebook: the parameters, and the equations in the fewest coordinates that the model takes."""
+        from meanfield.results import as_code
+        from meanfield.symbolic import Equations, Untranslatable
+
+        parts = len(self.state._fields) if self.state else 1
+        for dim in range(parts, 4 * parts, parts):
+            with contextlib.suppress(Untranslatable, ValueError, TypeError):
+                return f"{textwrap.indent(as_code(self), '    ')}\n\n{Equations(self, dim)._repr_latex_()}"
+        return None
 
 
 def coefficients(model: Model, t: Array, z: State, mu: Measure) -> tuple[State, Any]:

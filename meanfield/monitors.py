@@ -14,6 +14,7 @@ import numpy as np
 from jax import Array
 
 from meanfield.compilation import compiled
+from meanfield.fokker_planck.quadrature import GridMeasure
 from meanfield.laws import Samples
 from meanfield.measure import Measure
 from meanfield.model import (
@@ -32,7 +33,17 @@ from meanfield.state import State, flatten, layout_of, unflatten
 Monitor = Callable[[Any, Array, Measure], Any]
 Monitors = Mapping[str, Monitor | None] | None
 
-RESERVED_NAMES = ("means", "variances", "state", "density", "time", "replica", "particle", "component")
+RESERVED_NAMES = (
+    "means",
+    "variances",
+    "state",
+    "density",
+    "time",
+    "replica",
+    "particle",
+    "component",
+    "label",
+)
 
 
 def means(model: Model, t: Array, mu: Measure) -> Array:
@@ -96,6 +107,19 @@ class MassInBall(eqx.Module):
             )
 
         return law.mean(share_inside)
+
+
+class Snapshot(eqx.Module):
+    """The law itself, for animations: the first `count` particles, or a grid's centres and then its density."""
+
+    count: int = 1000
+
+    def __call__(self, model: Model, t: Array, mu: Measure) -> Array:
+        if isinstance(mu, GridMeasure):
+            return jnp.concatenate([flatten(mu.points), mu.masses[None] / jnp.exp(mu.window.log_width.sum())])
+        if mu.weights is not None:
+            raise TypeError("Snapshot records particles or a grid; the exact flow has neither.")
+        return flatten(mu.points)[:, : self.count]
 
 
 class Generator(eqx.Module):

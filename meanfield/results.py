@@ -15,6 +15,7 @@ from meanfield.errors import NumericalError
 from meanfield.files import replacing
 from meanfield.laws import Law
 from meanfield.model import Model
+from meanfield.state import coordinate_names
 
 if TYPE_CHECKING:
     import xarray
@@ -59,7 +60,8 @@ def dataset(
             raise NumericalError(f"The monitor {name!r} is NaN at t = {times[first]:.6g}.")
         variables[name] = ((*leading, *_axis_names(name, values.ndim - len(leading))), values)
     attrs = {"model": as_code(model), "law": repr(law), **settings, "versions": json.dumps(versions())}
-    return xarray.Dataset(variables | (final or {}), {"time": times, **(coords or {})}, attrs)
+    labels = {"time": times, "label": ("component", coordinate_names(model.state, law.dim)), **(coords or {})}
+    return xarray.Dataset(variables | (final or {}), labels, attrs)
 
 
 def _axis_names(name: str, count: int) -> list[str]:

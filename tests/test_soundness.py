@@ -1,5 +1,6 @@
 """Inputs on which a checker could quietly give a wrong number or verdict."""
 
+import linecache
 import types
 
 import jax.numpy as jnp
@@ -179,3 +180,27 @@ def test_searches_treat_rounding_and_infinity():
     assert found[0] == "inconclusive"
     assert found[1] != "refuted"
     assert found[2] == "refuted"
+
+
+CELL = """
+import jax.numpy as jnp, meanfield as mf, verification
+from verification import strategies
+
+class Noisy(mf.Model):
+    sigma: float = 1.0
+    def drift(self, t, z, field): return -z
+    def noise(self, t, z, field): return self.sigma
+
+power = 2
+other, growth = (lambda: 0), mf.monitors.Generator(lambda model, z: jnp.sum(z**power))
+def never_grows(sigma): return mf.monitors.evaluate(growth, Noisy(sigma), mf.Samples([1])), 0
+claim = verification.ForAll(never_grows, {"sigma": strategies.positive(2, 3)})
+"""
+
+
+def test_a_counterexample_from_a_notebook_cell_with_lambdas_runs(monkeypatch):
+    monkeypatch.setitem(linecache.cache, "<cell>", (len(CELL), None, CELL.splitlines(True), "<cell>"))
+    exec(compile(CELL, "<cell>", "exec"), cell := {"__name__": "__main__"})
+    script = v.check(cell["claim"]).evidence[0].script
+    exec(script.replace('jax.config.update("jax_enable_x64", True)', ""), scope := {})
+    assert scope["result"] == (2, 0)

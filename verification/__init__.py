@@ -17,6 +17,7 @@ _EXPORTS = {
     "finding": ["Evidence", "Finding", "Verdict", "load_findings", "save_findings"],
     "flow_claim": ["estimate"],
     "objective_conditions": ["assumption_4_1"],
+    "plots": ["plot"],
     "rates": ["fit_rate"],
     "refinement": ["OnTwoGrids"],
     "search": ["ForAll", "for_all"],

@@ -153,7 +153,7 @@ def _write(
 ) -> None:
     from meanfield.files import replacing
     from meanfield.results import as_code, versions
-    from particles.control.plots import plot
+    from particles.control.plots import overview
 
     record = {
         "format": 1,
@@ -168,4 +168,4 @@ def _write(
     with replacing(out / "result.json") as draft:
         draft.write_text(json.dumps(record, indent=2))
     with replacing(out / "training.png") as draft:
-        plot(task, result, reference).savefig(draft, dpi=150)
+        overview(task, result, reference).savefig(draft, dpi=150)

@@ -101,6 +101,18 @@ class Finding:
     seed: int = 0
     seconds: float = dataclasses.field(default=0.0, compare=False)
 
+    def cases(self) -> dict[str, list[Evidence]]:
+        return {item.case: [e for e in self.evidence if e.case == item.case] for item in self.evidence}
+
+    def plots(self) -> dict[str, Plot]:
+        """For each case that has one, all engines' curves in one plot."""
+        merged = {}
+        for name, evidence in self.cases().items():
+            if plots := [item.plot for item in evidence if item.plot]:
+                series = [s for plot in plots for s in plot.series if plot is plots[0] or not s.claimed]
+                merged[name] = dataclasses.replace(plots[0], series=series)
+        return merged
+
     def __str__(self) -> str:
         lines = [f"{self.title}: {self.verdict}"]
         lines += [
@@ -115,6 +127,11 @@ class Finding:
 
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
         printer.text(str(self))
+
+    def _repr_html_(self) -> str:
+        from verification.report import for_notebook
+
+        return for_notebook(self)
 
 
 class Row(NamedTuple):

@@ -6,7 +6,7 @@ import dataclasses
 import inspect
 import sys
 import textwrap
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -14,18 +14,20 @@ import numpy as np
 from meanfield.purity import is_library
 from meanfield.results import as_code
 
+LAMBDA = "<lambda>"
 
-def call_of(function: Callable[..., Any], case: Mapping[str, Any]) -> str:
-    return f"{function.__name__}({', '.join(f'{name}={as_code(value)}' for name, value in case.items())})"
+
+def call_of(
+    function: Callable[..., Any], case: Mapping[str, Any], code: Callable[[Any], str] = as_code
+) -> str:
+    return f"{function.__name__}({', '.join(f'{name}={code(value)}' for name, value in case.items())})"
 
 
 def script_for(function: Callable[..., Any], case: Mapping[str, Any]) -> str:
     """Quotes `function` and whatever of the user's it refers to, then prints its outcome for `case`."""
     script = _Script()
     script.quote(function, keep_decorators=False)
-    for value in case.values():
-        script.provide_parts(value)
-    result = f"result = {call_of(function, case)}"
+    result = f"result = {call_of(function, case, script.code)}"
     show = "print(verification.check(result) if isinstance(result, verification.Claim) else result)"
     header = "\n".join(
         sorted(
@@ -45,24 +47,30 @@ class _Script:
 
     def quote(self, definition: Any, keep_decorators: bool = True) -> None:
         self.provided.add(definition.__name__)
+        self.definitions.append(self._source(definition, keep_decorators))
+
+    def _source(self, definition: Any, keep_decorators: bool = True) -> str:
+        """The text of a class, a function or a lambda, once all that it refers to has been provided."""
+        members = vars(definition).values() if inspect.isclass(definition) else [definition]
+        functions = list(filter(inspect.isfunction, map(inspect.unwrap, filter(callable, members))))
         try:
-            source = textwrap.dedent(inspect.getsource(definition))
-            node: Any = ast.parse(source).body[0]
-        except (OSError, TypeError, SyntaxError):
-            self.definitions.append(f"# Define {definition.__name__} here: Python keeps no source for it.")
-            return
+            lines, node = _located(definition, functions)
+        except (OSError, TypeError, SyntaxError, StopIteration):
+            return f"...  # Define {definition.__name__} here: Python keeps no source for it.\n"
         if not keep_decorators:
-            source, node.decorator_list = "\n".join(source.splitlines()[node.lineno - 1 :]), []
-        methods = [definition, *vars(definition).values()] if inspect.isclass(definition) else [definition]
+            node.decorator_list = []
         scope = dict(vars(sys.modules.get(definition.__module__, builtins)))
-        for method in filter(inspect.isfunction, map(inspect.unwrap, filter(callable, methods))):
-            scope |= method.__globals__ | dict(inspect.getclosurevars(method).nonlocals)
+        for function in functions:
+            scope |= function.__globals__ | dict(inspect.getclosurevars(function).nonlocals)
         names = [child for child in ast.walk(node) if isinstance(child, ast.Name)]
         local = {name.id for name in names if isinstance(name.ctx, ast.Store)}
         local |= {child.arg for child in ast.walk(node) if isinstance(child, ast.arg)}
         for name in sorted(({name.id for name in names} - local) & scope.keys()):
             self.provide(name, scope[name])
-        self.definitions.append(source.rstrip())
+        if isinstance(node, ast.Lambda):
+            return ast.unparse(node)
+        first = min(part.lineno for part in (node, *node.decorator_list))
+        return textwrap.dedent("".join(lines[first - 1 : node.end_lineno])).rstrip()
 
     def provide(self, name: str, value: Any) -> None:
         if name in self.provided:
@@ -74,26 +82,57 @@ class _Script:
             self.imports.add(
                 f"from {home} import {value.__name__}" + f" as {name}" * (name != value.__name__)
             )
-        elif inspect.isclass(value) or inspect.isfunction(value):
+        elif inspect.isclass(value) or (inspect.isfunction(value) and not _is_lambda(value)):
             self.quote(value)
+        elif isinstance(value, np.ndarray):
+            self.imports.add("import numpy")
+            self.definitions.append(f"{name} = numpy.array({value.tolist()})")
         else:
-            self.provide_parts(value)
-            is_array = isinstance(value, np.ndarray)
-            self.imports |= {"import numpy"} if is_array else set()
-            self.definitions.append(
-                f"{name} = {f'numpy.array({value.tolist()})' if is_array else as_code(value)}"
-            )
+            self.definitions.append(f"{name} = {self.code(value)}")
 
-    def provide_parts(self, value: Any) -> None:
-        """The classes and functions that `as_code(value)` names."""
-        if dataclasses.is_dataclass(value) and not inspect.isclass(value):
-            self.provide(type(value).__name__, type(value))
-            self.provide_parts([getattr(value, field.name) for field in dataclasses.fields(value)])
-        elif isinstance(value, list | tuple):
-            for item in value:
-                self.provide_parts(item)
-        elif callable(value) and hasattr(value, "__name__"):
-            self.provide(value.__name__, value)
+    def code(self, value: Any) -> str:
+        """`as_code(value)`, with the classes and functions that it names provided, and its lambdas spelled out."""
+        text = as_code(value)
+        for part in _named_parts(value):
+            if _is_lambda(part):
+                text = text.replace(LAMBDA, self._source(part), 1)
+            else:
+                self.provide(part.__name__, part)
+        return text
+
+
+def _named_parts(value: Any) -> Iterator[Any]:
+    if dataclasses.is_dataclass(value) and not inspect.isclass(value):
+        yield type(value)
+        yield from _named_parts([getattr(value, field.name) for field in dataclasses.fields(value)])
+    elif isinstance(value, list | tuple):
+        for item in value:
+            yield from _named_parts(item)
+    elif callable(value) and hasattr(value, "__name__"):
+        yield value
+
+
+def _is_lambda(value: Any) -> bool:
+    return getattr(value, "__name__", "") == LAMBDA
+
+
+def _located(definition: Any, functions: list[Any]) -> tuple[list[str], Any]:
+    """The lines of its file or notebook cell, and its node there. A notebook's class is found by its methods."""
+    own = [f for f in functions if f.__code__.co_qualname.startswith(definition.__qualname__)]
+    anchor = own[0] if own else functions[0] if inspect.isfunction(definition) else definition
+    lines, index = inspect.findsource(anchor)
+    places = [(index + 1, len(lines[index]) - 1)]
+    if inspect.isfunction(anchor):
+        places = [(line, start) for line, _, start, end in anchor.__code__.co_positions() if end]
+
+    def holds_it(node: Any) -> bool:
+        body = node.body if isinstance(node, ast.Lambda) else node
+        first = min((part.lineno, part.col_offset) for part in (body, *getattr(node, "decorator_list", ())))
+        return any(first <= place <= (body.end_lineno, body.end_col_offset) for place in places)
+
+    kinds = ast.Lambda | ast.FunctionDef | ast.ClassDef
+    nodes = (node for node in ast.walk(ast.parse("".join(lines))) if isinstance(node, kinds))
+    return lines, next(n for n in nodes if getattr(n, "name", LAMBDA) == definition.__name__ and holds_it(n))
 
 
 def _library_home(value: Any) -> str | None:

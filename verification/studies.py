@@ -38,6 +38,21 @@ class Study:
     def interval(self) -> tuple[float, float]:
         return float(self.estimate.low), float(self.estimate.high)
 
+    def chart(self, slope: float, legend: str, engine: str = "measured", label: str = "error") -> Plot:
+        """The errors in a band of two standard errors, and a line of this slope through their middle."""
+        if self.obstacle:
+            raise ValueError(f"This study measured nothing. {self.obstacle}")
+        means, spread = self.errors.mean(1), 2 * self.errors.std(1) / np.sqrt(self.errors.shape[1])
+        line = np.exp(np.log(means).mean() + slope * (np.log(self.sizes) - np.log(self.sizes).mean()))
+        series = [
+            Series(engine, self.sizes, means, means - spread, means + spread),
+            Series(legend, self.sizes, line, claimed=True),
+        ]
+        return Plot(AXES.get(self.vary, self.vary), label, series, log_x=True, log_y=True)
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        printer.text(str(self))
+
     def __str__(self) -> str:
         parts = ", ".join(
             f"{name.replace('_', ' ')} {e:.2g}" for name, e in self.estimate.errors.items() if e
@@ -77,14 +92,7 @@ def judge_slope(result: Study, slope: float, tolerance: float, engine: str, labe
     if result.obstacle:
         return Evidence(engine, Verdict.INCONCLUSIVE, str(result), {"needed_n": result.needed_n or np.nan})
     gap = dataclasses.replace(result.estimate, value=result.slope - slope)
-    means = result.errors.mean(1)
-    spread = 2 * result.errors.std(1) / np.sqrt(result.errors.shape[1])
-    line = np.exp(np.log(means).mean() + slope * (np.log(result.sizes) - np.log(result.sizes).mean()))
-    series = [
-        Series(engine, result.sizes, means, means - spread, means + spread),
-        Series(f"slope {slope:g}", result.sizes, line, claimed=True),
-    ]
-    plot = Plot(AXES.get(result.vary, result.vary), label, series, log_x=True, log_y=True)
+    plot = result.chart(slope, f"slope {slope:g}", engine, label)
     summary = f"{result} Claimed {slope:g}, within {tolerance:.2g}."
     return Evidence(
         engine, intervals.equals(gap, tolerance), summary, figures(result.estimate, claimed=slope), plot

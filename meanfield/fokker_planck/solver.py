@@ -114,7 +114,8 @@ def _fresh(u: Unknowns, steps: Any) -> Progress:
 def _run(
     solver: Solver, law: Law, walls: Floats, reach: Floats, stops: Floats, kept: Checkpoint, progress: bool
 ) -> tuple[Progress, dict[str, Floats]]:
-    state, rows = _start(solver, law, walls, reach), []
+    state = _start(solver, law, walls, reach)
+    rows: list[dict[str, Floats]] = []
     if kept.arrays:
         solver, state, rows = _resumed(solver, state, kept)
     budget = min(200, 5e8 / math.prod(solver.grid.cells) ** 2)  # The field may cost cells² until timed.

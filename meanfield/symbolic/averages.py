@@ -1,6 +1,7 @@
 """Averages over an arbitrary law, as symbols that remember their integrands."""
 
 import dataclasses
+import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -90,7 +91,7 @@ class Averages:
     def _symbol(self, integrand: sp.Expr) -> sp.Expr:
         if integrand == 1:
             return integrand
-        symbol = sp.Symbol(rf"\langle {sp.latex(integrand)} \rangle", real=True)
+        symbol = sp.Symbol(rf"\langle {as_latex(integrand)} \rangle", real=True)
         self.integrands[symbol] = integrand
         return symbol
 
@@ -107,3 +108,10 @@ class Averages:
             )
 
         return expression.xreplace({symbol: value(symbol) for symbol in self.within(expression)})
+
+
+def as_latex(expression: Any) -> str:
+    """A name that is a word is set upright and apart, or `pull speed` would read as nine factors."""
+    words = {x: sp.latex(x) for x in sp.S(expression).atoms(sp.Symbol)}
+    names = {x: re.sub(r"^[A-Za-z]{2,}", r"\\,\\mathrm{\g<0>}\\,", text) for x, text in words.items()}
+    return sp.latex(expression, symbol_names=names)

@@ -23,7 +23,7 @@ from meanfield.model import (
 from meanfield.monitors import Monitor
 from meanfield.precision import in_float64
 from meanfield.state import State, coordinate_names, flatten, position, unflatten, unless_it_varies
-from meanfield.symbolic.averages import OBJECTIVE, AnyLaw, Averages
+from meanfield.symbolic.averages import OBJECTIVE, AnyLaw, Averages, as_latex
 from meanfield.symbolic.translation import Untranslatable, exact, translate
 
 MOST_COORDINATES = 24
@@ -137,10 +137,10 @@ class Equations:
                 *((s, f"W_{{{k + 1}}}") for k, s in enumerate(self.noise.row(row))),
             ]
             sum_ = " + ".join(rf"{_factor(size)}\,\mathrm{{d}}{name}" for size, name in terms if size != 0)
-            lines.append(rf"\mathrm{{d}}{sp.latex(x)} = {sum_ or 0}")
+            lines.append(rf"\mathrm{{d}}{as_latex(x)} = {sum_ or 0}")
         try:
             lines += [
-                f"{sp.latex(name)} = {sp.latex(value)}" for name, value in self.field_definitions().items()
+                f"{as_latex(name)} = {as_latex(value)}" for name, value in self.field_definitions().items()
             ]
         except Untranslatable:
             lines.append(r"F \text{ is the model's field}")
@@ -227,13 +227,13 @@ def _in_brackets(derivatives: sp.Expr) -> str:
     for term in derivatives.as_ordered_terms() if derivatives != 0 else ():
         sign, derivative = term.as_coeff_Mul()
         partials = "".join(
-            rf"\partial_{{{sp.latex(x)}}}" + f"^{k}" * (k != 1) for x, k in derivative.variable_count
+            rf"\partial_{{{as_latex(x)}}}" + f"^{k}" * (k != 1) for x, k in derivative.variable_count
         )
-        factor = ("-" if sign < 0 else "+") + (sp.latex(abs(sign)) if abs(sign) != 1 else " ")
-        terms.append(rf"{factor}{partials}\left[{sp.latex(derivative.expr)}\right]")
+        factor = ("-" if sign < 0 else "+") + (as_latex(abs(sign)) if abs(sign) != 1 else " ")
+        terms.append(rf"{factor}{partials}\left[{as_latex(derivative.expr)}\right]")
     return " ".join(terms).removeprefix("+") or "0"
 
 
 def _factor(expression: sp.Expr) -> str:
-    text = sp.latex(expression)
+    text = as_latex(expression)
     return rf"\left({text}\right)" if expression.is_Add or text.startswith("-") else text

@@ -2,7 +2,7 @@
 
 from particles.control.custom import from_dynamics, from_step
 from particles.control.environment import Environment
-from particles.control.plots import plot
+from particles.control.plots import plot_learning, plot_trajectories
 from particles.control.policies import POLICIES, Policy
 from particles.control.problem import ControlledSDE, Problem, Reference, Task
 from particles.control.problems.cartpole import CartPole
@@ -38,7 +38,8 @@ __all__ = [
     "from_dynamics",
     "from_step",
     "load",
-    "plot",
+    "plot_learning",
+    "plot_trajectories",
     "save",
     "score",
     "train",

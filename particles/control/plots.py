@@ -1,9 +1,10 @@
 """Pictures of a training run and of what its policy does."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from meanfield.plots.axes import axes_or_new
 from particles.control.policies import AnyPolicy
 from particles.control.problem import Problem, Reference, Task
 from particles.control.problems.robots import Robots
@@ -22,18 +23,20 @@ def panels(count: int) -> tuple["Figure", list["Axes"]]:
     return figure, list(figure.subplots(1, count, squeeze=False)[0])
 
 
-def plot(problem: Task, result: Training, reference: Reference | None = None) -> "Figure":
+def overview(problem: Task, result: Training, reference: Reference | None) -> "Figure":
     """The learning curve, beside sample paths if the problem has a compiled simulator."""
     figure, axes = panels(2 if isinstance(problem, Problem) else 1)
-    draw_history(axes[0], problem, result, reference)
-    if isinstance(problem, Robots):
-        draw_course(axes[1], problem, result.policy)
-    elif isinstance(problem, Problem):
-        draw_paths(axes[1], problem, result.policy)
+    plot_learning(problem, result, reference, ax=axes[0])
+    if isinstance(problem, Problem):
+        plot_trajectories(problem, result.policy, ax=axes[1])
     return figure
 
 
-def draw_history(axes: "Axes", problem: Task, result: Training, reference: Reference | None = None) -> None:
+def plot_learning(
+    problem: Task, result: Training, reference: Reference | None = None, *, ax: "Axes | None" = None
+) -> "Axes":
+    """The validation cost or return against the iteration, and the `reference` if one is given."""
+    axes = axes_or_new(ax)
     iterations, _, costs = np.array(result.history).T
     sign, name = (-1, "return") if problem.episodic else (1, "cost")
     axes.plot(iterations, sign * costs, marker=".", label="consensus, on the training grid")
@@ -42,17 +45,25 @@ def draw_history(axes: "Axes", problem: Task, result: Training, reference: Refer
     axes.set(xlabel="iteration", ylabel=f"validation {name}")
     if costs.min() > 0 and costs.max() > 20 * costs.min() and not problem.episodic:
         axes.set_yscale("log")
-    axes.legend()
+    axes.legend(frameon=False)
+    return axes
 
 
-def draw_paths(axes: "Axes", problem: Problem, policy: AnyPolicy) -> None:
+def plot_trajectories(problem: Problem, policy: AnyPolicy, *, ax: "Axes | None" = None) -> "Axes":
+    """Sample paths under `policy`: robots on their course, or else the first coordinate over time."""
+    axes = axes_or_new(ax)
+    (_draw_course if isinstance(problem, Robots) else _draw_paths)(axes, problem, policy)
+    return axes
+
+
+def _draw_paths(axes: "Axes", problem: Problem, policy: AnyPolicy) -> None:
     states = trajectories(problem, policy, seed=0, paths=20)
     first = states.reshape(*states.shape[:2], -1)[..., 0]
     axes.plot(np.linspace(0, problem.t_end, problem.steps + 1), first.T, color="C0", alpha=0.5, linewidth=0.7)
     axes.set(xlabel="time", ylabel="first coordinate of the state")
 
 
-def draw_course(axes: "Axes", problem: Robots, policy: AnyPolicy) -> None:
+def _draw_course(axes: "Axes", problem: Any, policy: AnyPolicy) -> None:
     from matplotlib.patches import Circle
 
     course = problem.course

@@ -38,10 +38,10 @@ class Search(eqx.Module):
     mesh: Any = eqx.field(static=True, default=None)
     """Its devices share the rollouts. Each repeats the optimiser's small step, so only costs cross."""
 
-    def policy(self, parameters: Array) -> AnyPolicy:
+    def policy(self, parameters: Array | Floats) -> AnyPolicy:
         trained, frozen = eqx.partition(self.template, eqx.is_inexact_array)
         unravel = ravel_pytree(jax.tree.map(lambda leaf: leaf.astype(parameters.dtype), trained))[1]
-        return eqx.combine(unravel(parameters), frozen)
+        return eqx.combine(unravel(jnp.asarray(parameters)), frozen)
 
     def costs(self, swarm: Array, chance: Any) -> Array:
         """`(agent, path)`, for parameters `(agent, parameter)`."""

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from meanfield.arguments import one_of, whole_number
-from meanfield.plots import axes_or_new
+from meanfield.plots.axes import axes_or_new
 from meanfield.social import SocialSolution
 from particles.social.learned import History
 from particles.social.plant import Record

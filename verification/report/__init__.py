@@ -1,53 +1,47 @@
-"""One self-contained HTML page of findings."""
+"""One self-contained HTML page of findings, and a finding's view in a notebook."""
 
+import base64
 import collections
-import dataclasses
+import io
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any
 
 import jinja2
+import matplotlib
+from matplotlib.figure import Figure
 
 from meanfield.results import versions
-from verification.finding import Evidence, Finding, Plot, Row
-from verification.report.figures import as_image
+from verification.finding import Finding, Plot, Row
+from verification.plots import draw
 from verification.report.typesetting import Typesetter
 
-
-class Case(NamedTuple):
-    name: str
-    setting: str
-    evidence: list[Evidence]
-    plot: Plot | None
+STYLE: Any = {
+    "font.size": 9,
+    "svg.fonttype": "none",
+    "font.family": "sans-serif",
+    "svg.hashsalt": "meanfield",
+}
 
 
 def render(rows: Sequence[Row], seconds: float) -> str:
+    typesetter, counts = Typesetter(), collections.Counter(row.finding.verdict for row in rows)
+    page = _template("page.html", typeset=typesetter.text, image=_as_image)
+    return page.render(
+        rows=rows, counts=counts, seconds=seconds, versions=versions(), glyphs=typesetter.glyphs
+    )
+
+
+def for_notebook(finding: Finding) -> str:
+    """Its mathematics stays between dollar signs, which notebooks typeset themselves."""
+    return _template("finding.html").render(finding=finding)
+
+
+def _template(name: str, **filters: Any) -> jinja2.Template:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__name__, "."), autoescape=True, trim_blocks=True, lstrip_blocks=True
     )
-    typesetter = Typesetter()
-    environment.filters |= {"typeset": typesetter.text, "image": as_image}
-    counts = collections.Counter(row.finding.verdict for row in rows)
-    return environment.get_template("page.html").render(
-        rows=rows,
-        counts=counts,
-        cases=_cases,
-        premises=_premises,
-        seconds=seconds,
-        versions=versions(),
-        glyphs=typesetter.glyphs,
-    )
-
-
-def _cases(finding: Finding) -> list[Case]:
-    """The evidence by case, with all engines' curves in one plot."""
-    cases = []
-    for name in dict.fromkeys(item.case for item in finding.evidence):
-        evidence = [item for item in finding.evidence if item.case == name]
-        plots = [item.plot for item in evidence if item.plot]
-        series = [s for plot in plots for s in plot.series if plot is plots[0] or not s.claimed]
-        plot = dataclasses.replace(plots[0], series=series) if plots else None
-        cases.append(Case(name, finding.settings.get(name, ""), evidence, plot))
-    return cases
+    environment.filters |= filters
+    return environment.get_template(name, globals={"premises": _premises})
 
 
 def _premises(finding: Finding) -> dict[str, str]:
@@ -57,3 +51,14 @@ def _premises(finding: Finding) -> dict[str, str]:
         results = {premise.holds for premise in finding.hypotheses if premise.text == text}
         statuses[text] = "fails" if False in results else "assumed" if None in results else "tested"
     return statuses
+
+
+def _as_image(plot: Plot) -> str:
+    """The address of an SVG image, which a browser shows without running anything in it."""
+    with matplotlib.rc_context(STYLE):
+        figure, svg = Figure(figsize=(4.6, 2.9)), io.BytesIO()
+        draw(plot, figure.add_axes((0.16, 0.16, 0.81, 0.8)))
+        figure.savefig(
+            svg, format="svg", metadata={"Date": None, "Creator": None, "Format": None, "Type": None}
+        )
+    return "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()

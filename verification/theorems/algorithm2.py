@@ -131,7 +131,7 @@ CLAIMS = [
         typo=True,
     ),
     Gathers(
-        Misprinted(**vars(AUTHORS) | {"eps": 1e-8}),
+        Misprinted(**vars(AUTHORS)).replace(eps=1e-8),
         id="mcbo/algorithm-2/corrected",
         title="Algorithm 2, corrected",
         statement=UPDATE % ("-", r"\Omega", 1),

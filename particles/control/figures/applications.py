@@ -7,7 +7,7 @@ import numpy as np
 from particles.control import published
 from particles.control.environment import Environment
 from particles.control.figures.study import Study
-from particles.control.plots import draw_course, panels
+from particles.control.plots import panels, plot_trajectories
 from particles.control.problems.cartpole import CartPole
 from particles.control.problems.pendulum import Pendulum
 from particles.control.problems.robots import COURSES, Robots
@@ -41,7 +41,7 @@ def robot_paths(study: Study, name: str) -> None:
     rows = []
     for axes, problem in zip(all_axes, map(Robots, COURSES), strict=True):
         result = study.train(problem)
-        draw_course(axes, problem, result.policy)
+        plot_trajectories(problem, result.policy, ax=axes)
         scored = study.score(problem, result, 0.0005)
         states = trajectories(problem, result.policy, seed=study.seed, paths=study.scaled(1000))
         rows.append(

@@ -1,36 +1,44 @@
 """Plots of measurement against claim."""
 
-import base64
-import io
 import itertools
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import matplotlib
 import numpy as np
-from matplotlib.figure import Figure
-from matplotlib.ticker import LogLocator
 
-from verification.finding import Plot
+from meanfield.arguments import one_of
+from meanfield.plots.axes import CLAIM_COLOUR, ENGINE_COLOURS, axes_or_new
+from verification.finding import Finding, Plot
+from verification.studies import Study
 
-COLOURS = {"exact": "#1f2933", "grid": "#1a7fc1", "particles": "#e08a00"}
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
 OTHER_COLOURS = ("#1a7fc1", "#e08a00", "#2f8f5b", "#7b5ea7")
 MARKERS = {"grid": "s", "particles": "o"}
-STYLE: Any = {
-    "font.size": 9,
-    "svg.fonttype": "none",
-    "font.family": "sans-serif",
-    "svg.hashsalt": "meanfield",
-}
+
+
+def plot(result: Finding | Study, case: str | None = None, *, ax: "Axes | None" = None) -> "Axes":
+    """A finding's measurement against its claim, or a study's errors with the fitted rate and its interval.
+
+    A finding with several cases shows its first, unless `case` names another.
+    """
+    if isinstance(result, Study):
+        return draw(result.chart(result.slope, f"slope {result.estimate}"), axes_or_new(ax))
+    if not (plots := result.plots()):
+        raise ValueError(f"This finding has no curve to draw:\n{result}")
+    return draw(plots[next(iter(plots)) if case is None else one_of("case", case, plots)], axes_or_new(ax))
 
 
 def draw(plot: Plot, axes: Any) -> Any:
     """Draw on matplotlib axes, and return them."""
+    from matplotlib.ticker import LogLocator
+
     others = itertools.cycle(OTHER_COLOURS)
     for series in sorted(plot.series, key=lambda series: series.claimed):
         if series.claimed:
-            axes.plot(series.x, series.y, "--", color="#c62828", linewidth=1.4, label=series.label)
+            axes.plot(series.x, series.y, "--", color=CLAIM_COLOUR, linewidth=1.4, label=series.label)
             continue
-        colour = COLOURS.get(series.label) or next(others)
+        colour = ENGINE_COLOURS.get(series.label) or next(others)
         # Engines that agree hide one another, so each marks other points.
         every = (int(series.label == "grid"), 2) if len(series.x) > 12 else None
         marker = MARKERS.get(series.label, "o" if every is None else "")
@@ -57,7 +65,7 @@ def draw(plot: Plot, axes: Any) -> Any:
         axes.set_xticks(sizes, [f"{x:.3g}" if x < 1e3 else f"{x:,.0f}" for x in sizes])
     if plot.log_y:
         axes.yaxis.set_major_locator(
-            LogLocator(subs="auto" if np.ptp(np.log10(axes.get_ylim())) < 1 else (1,))
+            LogLocator(subs="all" if np.ptp(np.log10(axes.get_ylim())) < 1 else (1,))
         )
         axes.yaxis.set_major_formatter("{x:g}")
     axes.spines[["top", "right"]].set_visible(False)
@@ -69,14 +77,3 @@ def draw(plot: Plot, axes: Any) -> Any:
     ):
         text.set_parse_math(False)
     return axes
-
-
-def as_image(plot: Plot) -> str:
-    """The address of an SVG image, which a browser shows without running anything in it."""
-    with matplotlib.rc_context(STYLE):
-        figure, svg = Figure(figsize=(4.6, 2.9)), io.BytesIO()
-        draw(plot, figure.add_axes((0.16, 0.16, 0.81, 0.8)))
-        figure.savefig(
-            svg, format="svg", metadata={"Date": None, "Creator": None, "Format": None, "Type": None}
-        )
-    return "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()

@@ -1,4 +1,4 @@
-"""Pictures of continuations, sweeps and gradients. Each takes and returns matplotlib axes."""
+"""Pictures of continuations, sweeps and gradients."""
 
 import itertools
 from typing import TYPE_CHECKING
@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from meanfield.arguments import one_of
+from meanfield.plots.axes import axes_or_new
 
 if TYPE_CHECKING:
     import xarray
@@ -13,12 +14,6 @@ if TYPE_CHECKING:
 
 MARKERS = {"branch point": "o", "fold": "s", "hopf": "^"}
 MOST_LABELLED_CELLS = 80
-
-
-def axes_or_new(ax: "Axes | None") -> "Axes":
-    from matplotlib import pyplot
-
-    return ax or pyplot.subplots(layout="constrained")[1]
 
 
 def bifurcation_diagram(
@@ -43,7 +38,7 @@ def bifurcation_diagram(
     for kind, point in zip(diagram.kind.values, diagram.critical_point.values, strict=True):
         ax.plot(x[point], y[point], MARKERS[kind], color="black", label=f"{kind} at {x[point]:.5g}")
     entries = dict(zip(*ax.get_legend_handles_labels()[::-1], strict=True))
-    ax.legend(entries.values(), entries.keys(), frameon=False)
+    ax.legend(entries.values(), entries.keys(), fontsize="small")
     ax.set(xlabel=name, ylabel=quantity.replace("_", " "))
     return ax
 

@@ -1,0 +1,134 @@
+"""Particles over the density, at the end of a run or all along it."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from meanfield.arguments import Floats
+from meanfield.plots.axes import ENGINE_COLOURS, axes_or_new
+
+if TYPE_CHECKING:
+    from matplotlib.animation import FuncAnimation
+    from matplotlib.axes import Axes
+    from xarray import DataArray, Dataset
+
+MOST_DOTS = 600
+LEVELS = np.linspace(0.02, 1, 12)
+"""Of the density, as shares of its peak."""
+
+
+def phase_space(*results: "Dataset", components: Sequence[int] = (0, 1), ax: "Axes | None" = None) -> "Axes":
+    """The final density of a grid, under the final particles of a simulation's first replica.
+
+    It shows the marginal of two `components`. With one, it shows a curve and a histogram.
+    """
+    ax = axes_or_new(ax)
+    _draw(ax, [_final(result) for result in _checked(results)], components)
+    if "time" in results[0].coords:
+        ax.set_title(f"t = {results[0].time.values[-1]:.3g}")
+    return ax
+
+
+def animation(
+    *results: "Dataset", components: Sequence[int] = (0, 1), ax: "Axes | None" = None
+) -> "FuncAnimation":
+    """`phase_space` at each saved time, for runs with `monitors={"snapshot": monitors.Snapshot()}`.
+
+    In a notebook, show it with `IPython.display.HTML(movie.to_jshtml())`; or call `movie.save("flow.gif")`.
+    """
+    from matplotlib.animation import FuncAnimation
+
+    films, times = [_frames(result) for result in _checked(results)], results[0].time.values
+    if any(other.time.shape != times.shape or not np.allclose(other.time, times) for other in results):
+        raise ValueError("results must share their saved times: give the same times=, as multiples of dt.")
+    frames, axes = list(zip(*films, strict=True)), axes_or_new(ax)
+    corners = np.concatenate([_draw(axes, frame, components) for frame in frames])
+    limits = dict(zip(("xlim", "ylim"), np.quantile(corners, [0, 1], axis=0).T, strict=True))
+
+    def show(index: int) -> Any:
+        axes.clear()
+        _draw(axes, frames[index], components)
+        return axes.set(title=f"t = {times[index]:.3g}", **limits)
+
+    return FuncAnimation(axes.get_figure(root=True), show, len(times), interval=120)  # type: ignore[arg-type]
+
+
+def snapshots(result: "Dataset") -> Floats:
+    """Over `(time, component, ...)`, for the first replica."""
+    if "snapshot" not in result:
+        raise ValueError("This plot needs a run with monitors={'snapshot': meanfield.monitors.Snapshot()}.")
+    return result.snapshot.isel(replica=0, missing_dims="ignore").values
+
+
+def _checked(results: Sequence["Dataset"]) -> Sequence["Dataset"]:
+    if not results or not all({"density", "state"} & set(getattr(r, "data_vars", ())) for r in results):
+        raise TypeError("Give results of meanfield.solve, meanfield.steady_state or particles.simulate.")
+    return results
+
+
+def _final(result: "Dataset") -> "DataArray":
+    return result.density if "density" in result else result.state.isel(replica=0)
+
+
+def _frames(result: "Dataset") -> list["DataArray"]:
+    """Each saved time in the form of `_final`."""
+    import xarray
+
+    dims = _final(result).dims
+    if "state" in result:
+        return [xarray.DataArray(points.T, {"label": result.label}, dims) for points in snapshots(result)]
+    return [
+        xarray.DataArray(density, [(dim, np.unique(x)) for dim, x in zip(dims, mesh, strict=True)])
+        for *mesh, density in snapshots(result)
+    ]
+
+
+def _draw(ax: "Axes", layers: Sequence["DataArray"], components: Sequence[int]) -> Floats:
+    """Draw clouds and densities, and return the corners `(2, 2)` of the view."""
+    shown = []
+    for layer in layers:
+        is_cloud = "particle" in layer.dims
+        dim = layer.sizes["component"] if is_cloud else layer.ndim
+        chosen = np.atleast_1d(components)[:dim].tolist()
+        if not 0 < len(set(chosen) & set(range(dim))) == len(chosen) <= 2:
+            raise ValueError(
+                f"components must be one or two different numbers below {dim}; got {components}."
+            )
+        shown.append((_draw_cloud if is_cloud else _draw_density)(ax, layer, chosen))
+    corners = np.quantile(np.concatenate(shown), [0, 1], axis=0)
+    ax.set(xlim=corners[:, 0] + _margin(corners[:, 0]), ylim=corners[:, 1] + _margin(corners[:, 1]))
+    return np.transpose([ax.get_xlim(), ax.get_ylim()])
+
+
+def _margin(ends: Floats) -> Floats:
+    return np.array([-0.05, 0.05]) * (np.ptp(ends) or 1)
+
+
+def _draw_cloud(ax: "Axes", state: "DataArray", chosen: list[int]) -> Floats:
+    points, colour = state.values[:, chosen], ENGINE_COLOURS["particles"]
+    if len(chosen) == 2:
+        points = points[:MOST_DOTS]
+        ax.scatter(points[:, 0], points[:, 1], s=4, color=colour, linewidths=0, zorder=3, label="particles")
+    else:
+        heights, edges = np.histogram(points, 40, density=True)
+        ax.stairs(heights, edges, fill=True, color=colour, alpha=0.6, label="particles")
+        points = np.column_stack([edges, np.append(heights, 0)])
+    if not ax.get_xlabel():
+        labels = [*(state.label.values[chosen]), "density"]
+        ax.set(xlabel=labels[0], ylabel=labels[1])
+    return points
+
+
+def _draw_density(ax: "Axes", density: "DataArray", chosen: list[int]) -> Floats:
+    names = [density.dims[axis] for axis in chosen]
+    others = [dim for dim in density.dims if dim not in names]
+    volume = np.prod([np.diff(density[dim])[0] for dim in others])
+    values = volume * density.sum(others).transpose(*names).values
+    mesh = np.meshgrid(*(density[name].values for name in names), indexing="ij")
+    ax.set(xlabel=names[0], ylabel=[*names, "density"][1])
+    if len(chosen) == 2:
+        ax.contourf(*mesh, values, LEVELS * values.max(), cmap="Blues")
+    else:
+        ax.plot(*mesh, values, color=ENGINE_COLOURS["grid"], label="grid")
+    return np.stack([*mesh, values][:2], -1)[values > 1e-3 * values.max()]

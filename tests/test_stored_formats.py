@@ -1,0 +1,40 @@
+"""Files that a release wrote open whole in every later one. Never regenerate them: add one for a new format."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from cases import Herd
+
+import meanfield as mf
+import particles
+import verification
+from particles import control
+
+STORED = Path(__file__).parent / "stored"
+CLOUD = {"n": 5, "t_end": 1, "dt": 0.1, "seed": 0, "times": [0.2]}
+TRAINING = {"seed": 0, "iterations": 40, "agents": 4, "paths": 2, "steps": 3, "width": 2}
+
+
+def test_a_result_of_format_1_is_where_a_half_finished_checkpoint_leads(tmp_path):
+    stored, path = mf.load(STORED / "result-1.nc"), shutil.copy(STORED / "simulation-1.npz", tmp_path)
+    resumed = particles.simulate(Herd(), mf.Gaussian(0, 1), **CLOUD, checkpoint=path)
+    assert stored.attrs["model"] == "Herd(pull=1.0, sigma=0.5)"
+    for name, variable in stored.items():
+        np.testing.assert_allclose(resumed[name], variable, rtol=1e-6)
+
+
+def test_a_policy_of_format_1_is_where_a_half_finished_checkpoint_leads(tmp_path):
+    stored, path = control.load(STORED / "policy-1.npz"), shutil.copy(STORED / "training-1.npz", tmp_path)
+    resumed = control.train(control.LQG(1), **TRAINING, checkpoint=path)
+    assert resumed.history[-1].iteration == 40
+    assert abs(action := stored(0.5, 1).item()) > 0.01
+    assert resumed.policy(0.5, 1).item() == pytest.approx(action, rel=0.01)
+
+
+def test_findings_of_format_1_survive_another_round(tmp_path):
+    (finding,) = verification.load_findings(STORED / "findings-1.json")
+    assert (finding.verdict, finding.evidence[0].plot.y_label) == ("refuted", "variance")
+    verification.save_findings([finding], tmp_path / "again.json")
+    assert verification.load_findings(tmp_path / "again.json") == [finding]
