@@ -11,7 +11,9 @@ from meanfield.purity import captured_values
 
 # XLA's CPU backend drops optimisation barriers before it fuses, and then recomputes every stencil for each
 # of its readers: keeping them makes the grid three times as fast. Tree reductions only add kernels here.
-CPU_OPTIONS: dict[str, Any] = {"xla_disable_hlo_passes": "cse_barrier_expander,tree_reduction_rewriter"}
+# Hoisting makes one kernel of a loop over a handful of particles, and fails on a barrier inside it.
+SKIPPED_PASSES = "cse_barrier_expander,tree_reduction_rewriter,small-while-loop-hoisting"
+CPU_OPTIONS: dict[str, Any] = {"xla_disable_hlo_passes": SKIPPED_PASSES}
 # The older code generator compiles in 60% of the time, but runs a network 1.6 to 3.6 times as slowly.
 QUICK_TO_COMPILE = {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}
 

@@ -272,6 +272,12 @@ def test_a_function_that_reads_a_changed_variable_is_not_stale():
     assert run(model, PLANE).consensus[0, 0] - before > 0.5
 
 
+@pytest.mark.parametrize("n", [1, 2, 5])
+def test_a_handful_of_particles(n):
+    result = particles.simulate(Linear(sigma=0), mf.PointMass(1), n=n, t_end=1, dt=0.1, seed=0)
+    assert result.state.values == pytest.approx(np.full((1, n, 1), 0.9**10))
+
+
 class TestCoupling:
     def test_the_particles_are_those_of_simulate_and_all_copies_lag_alike(self):
         result = particles.couple(mcbo(), PLANE, n=50, t_end=1, dt=0.05, seed=0)
