@@ -1,11 +1,13 @@
-"""The documentation's examples run, and imports go one way."""
+"""The documentation's examples run, its links and names are whole, and imports go one way."""
 
 import ast
+import importlib
 import re
 import runpy
 from pathlib import Path
 
 import pytest
+from matplotlib import pyplot
 
 ROOT = Path(__file__).parent.parent
 LAYERS = ["meanfield", "particles", "verification"]
@@ -20,6 +22,7 @@ def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (program := tmp_path / "examples.py").write_text("\n".join(EXAMPLE.findall(page.read_text())))
     assert runpy.run_path(str(program))
+    pyplot.close("all")
 
 
 @pytest.mark.parametrize("layer", LAYERS[:-1])
@@ -33,3 +36,20 @@ def test_no_layer_imports_a_higher_one(layer):
                     else [alias.name for alias in node.names]
                 )
                 assert not {name.split(".")[0] for name in names} & {*LAYERS[LAYERS.index(layer) + 1 :]}, path
+
+
+@pytest.mark.parametrize(
+    "module", [*LAYERS, "meanfield.social", "meanfield.symbolic", "particles.control", "particles.optimize", "particles.social"]
+)
+def test_the_api_page_lists_every_public_name(module):
+    listed = re.findall(r"`(\w+)`", (ROOT / "docs/api.md").read_text())
+    assert not set(importlib.import_module(module).__all__) - set(listed)
+
+
+def test_every_link_leads_to_a_file_and_a_heading():
+    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
+        for name, anchor in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", page.read_text()):
+            assert (target := page.parent / name if name else page).exists(), (page.name, name)
+            if anchor:
+                headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.MULTILINE)
+                assert anchor in [re.sub(r"[^\w -]", "", text).replace(" ", "-") for text in headings]

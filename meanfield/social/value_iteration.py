@@ -35,7 +35,7 @@ class Iterate(NamedTuple):
 class Adapted:
     """The default rule, which takes its step, start and radius from the equation.
 
-    The step is the largest that is safe at the current iterate, times (1 + k/100)^-decay. An iterate that
+    The step is the largest that is stable at the current iterate, times (1 + k/100)^-decay. An iterate that
     blows up or turns clearly indefinite restarts with more caution and a thousand times the radius.
     """
 
