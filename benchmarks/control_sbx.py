@@ -8,8 +8,10 @@ Time spent on those episodes is not counted; compilation is. It needs sbx-rl.
 
 import argparse
 import time
+from typing import Any
 
 import gymnasium
+import jax
 import numpy as np
 import sbx
 from stable_baselines3.common.callbacks import BaseCallback
@@ -57,6 +59,19 @@ def our_return(task: str, policy: control.Policy) -> float:
     return mean_return(task, act)
 
 
+def trained(task: str, seed: int, until_goal: bool) -> tuple[float, int, float]:
+    """Seconds, steps and return, from nothing compiled. Like the agents, it can stop once it reaches the goal."""
+
+    def watch(latest: Any, recipe: control.Recipe) -> None:
+        if until_goal and -latest.cost >= GOALS[task]:
+            raise KeyboardInterrupt
+
+    jax.clear_caches()
+    result = control.train(problem := OURS[task](), seed=seed, progress=watch)
+    steps = result.history[-1].iteration * result.recipe.agents * result.recipe.paths * problem.steps
+    return result.seconds, steps, our_return(task, result.policy)
+
+
 def show(name: str, seconds: float, steps: int, found: float, goal: float) -> None:
     outcome = "reached" if found >= goal else "not reached"
     print(
@@ -72,10 +87,9 @@ if __name__ == "__main__":
     parser.add_argument("--seconds", type=float, default=600)
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
-    task, problem = options.task, OURS[options.task]()
-    ours = control.train(problem, seed=options.seed)
-    steps = ours.recipe.total_iterations * ours.recipe.agents * ours.recipe.paths * problem.steps
-    show("m-cbo", ours.seconds, steps, our_return(task, ours.policy), GOALS[task])
+    task = options.task
+    show("m-cbo", *trained(task, options.seed, until_goal=True), GOALS[task])
+    show("in full", *trained(task, options.seed, until_goal=False), GOALS[task])
     for name in options.agents or AGENTS[task]:
         watch = UntilGoal(task, options.seconds)
         agent = getattr(sbx, name)("MlpPolicy", task, seed=options.seed).learn(10**9, callback=watch)

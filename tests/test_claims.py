@@ -156,8 +156,8 @@ class TestConvergence:
         ("quantity", "model", "options", "slope"),
         [
             ("variance", Herd(), {}, -1),
-            # The error of order 1 that the drift adds hides order 1/2 at the default steps.
-            ("paths", Herd(), {"vary": "dt", "sizes": [2**-6, 2**-7, 2**-8, 2**-9]}, 0.5),
+            # A drift would add an error of order 1, which bends the line at these steps.
+            ("paths", Herd(pull=0), {"vary": "dt"}, 0.5),
             ("means", Linear(), {"vary": "dt"}, 1),
             ("means", Linear(sigma=0), {"vary": "dt", "scheme": "heun"}, 2),
             # On one axis, with constant noise and empty walls, only the fifth-order upwinding errs.

@@ -39,7 +39,15 @@ def test_no_layer_imports_a_higher_one(layer):
 
 
 @pytest.mark.parametrize(
-    "module", [*LAYERS, "meanfield.social", "meanfield.symbolic", "particles.control", "particles.optimize", "particles.social"]
+    "module",
+    [
+        *LAYERS,
+        "meanfield.social",
+        "meanfield.symbolic",
+        "particles.control",
+        "particles.optimize",
+        "particles.social",
+    ],
 )
 def test_the_api_page_lists_every_public_name(module):
     listed = re.findall(r"`(\w+)`", (ROOT / "docs/api.md").read_text())
@@ -49,7 +57,8 @@ def test_the_api_page_lists_every_public_name(module):
 def test_every_link_leads_to_a_file_and_a_heading():
     for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
         for name, anchor in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", page.read_text()):
-            assert (target := page.parent / name if name else page).exists(), (page.name, name)
+            target = page.parent / name if name else page
+            assert target.exists(), (page.name, name)
             if anchor:
                 headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.MULTILINE)
                 assert anchor in [re.sub(r"[^\w -]", "", text).replace(" ", "-") for text in headings]

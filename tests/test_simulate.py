@@ -229,7 +229,7 @@ class Branching(Linear):
     [
         ({"n": 0}, "n must be at least 1"),
         ({"n": 2.5}, "whole number"),
-        ({"n": 1e12}, r"would need about [\d,]+ GB"),
+        ({"n": 1e12}, r"would need about [\d,.]+ GB"),
         ({"dt": 0}, "dt must be greater than 0"),
         ({"dt": 1e-12}, "limit"),
         ({"times": [2]}, "times must lie"),

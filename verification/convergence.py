@@ -206,7 +206,7 @@ def study(
     budget: float = 1.0,
     **options: Any,
 ) -> Study:
-    """Measure a convergence rate, adding replicas until its 95% interval is ±`precision` or the budget ends.
+    """Measure a convergence rate, adding replicas until its sampling error is ±`precision` or the budget ends.
 
     `options` are those of `ConvergenceRate`: `vary`, `sizes`, `n`, `scheme`, `box` and `checkpoint`.
     """

@@ -83,7 +83,10 @@ def test_entropy_free_energy_and_dissipation_of_a_gaussian():
         """The same model in terms of moments, which the exact flow can integrate."""
 
         def field(self, z, mu):
-            return 2 * (mu.mean() - z)
+            return mu.mean()
+
+        def drift(self, t, z, field):
+            return 2 * (field - z) - z
 
         def energy(self, mu):
             return mu.mean(self.confinement) + mu.variance().sum()
