@@ -2,13 +2,15 @@ import os
 
 import hypothesis
 import matplotlib
+from threadpoolctl import threadpool_limits
 
 matplotlib.use("agg")
 
-# XLA's threads wait for one another, so two workers that each use every core are slower than one.
+# The threads of XLA and BLAS wait for one another, so two workers that each use every core are slower than one.
 if (worker := os.environ.get("PYTEST_XDIST_WORKER")) and hasattr(os, "sched_setaffinity"):
     cores = sorted(os.sched_getaffinity(0))
     os.sched_setaffinity(0, [cores[int(worker.removeprefix("gw")) % len(cores)]])
+    threadpool_limits(1)
 
 # Compilation makes the first example slow, and a suite must not pass or fail by chance.
 hypothesis.settings.register_profile(

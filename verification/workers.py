@@ -8,6 +8,8 @@ import signal
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from threadpoolctl import threadpool_limits
+
 from verification.catalogue import Entry, select
 from verification.claim import check
 from verification.finding import Evidence, Finding, Verdict
@@ -85,11 +87,12 @@ def _cores() -> list[int]:
 
 @contextlib.contextmanager
 def _confined_to(cores: list[int]) -> Iterator[None]:
-    """XLA's threads wait for one another, so processes that share cores are slower than one alone."""
+    """The threads of XLA and BLAS wait for one another, so processes that share cores are slower than one alone."""
     confine, before = getattr(os, "sched_setaffinity", lambda *_: None), _cores()
     confine(0, cores)
     try:
-        yield
+        with threadpool_limits(len(cores)):
+            yield
     finally:
         confine(0, before)
 
