@@ -7,11 +7,14 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import equinox as eqx
 import jax
 import numpy as np
 
 from meanfield.arguments import Floats
-from meanfield.files import read_archive, write_archive
+from meanfield.files import read_archive, writable, write_archive
+from meanfield.fingerprints import as_numbers, fingerprint, is_key, toolkit
+from meanfield.model import with_traced_numbers
 from meanfield.results import as_code
 
 FORMAT_VERSION = 1
@@ -32,17 +35,16 @@ class Checkpoint:
     """
 
     def __init__(self, path: Location, **settings: Any) -> None:
-        self.path = None if path is None else Path(path)
+        if not isinstance(path, str | os.PathLike | None):
+            raise TypeError(f"checkpoint must be the path of a file, like 'run.npz'; got {path!r}.")
+        self.path = None if path is None else writable(path)
         self.arrays: dict[str, Any] = {}
         self._began = self._due = time.perf_counter()
-        if self.path is None:
-            return
-        # An object's address differs from one process to the next.
-        self._settings = {name: re.sub(r" at 0x\w+", "", as_code(item)) for name, item in settings.items()}
-        if self.path.exists():
-            self._read(self.path)
-        elif not self.path.parent.is_dir():
-            raise ValueError(f"checkpoint must lie in a folder that exists; got {path}.")
+        self._programs: dict[str, str] = {}
+        if self.path is not None:
+            self._settings = {name: _as_text(item) for name, item in settings.items()}
+            if self.path.exists():
+                self._read(self.path)
 
     def _read(self, path: Path) -> None:
         try:
@@ -54,6 +56,17 @@ class Checkpoint:
         for name in self._settings | header["settings"]:
             if (theirs := header["settings"].get(name)) != (ours := self._settings.get(name)):
                 raise self._refusal(f"belongs to a run with {name} = {theirs!s:.300}, not {ours!s:.300}")
+        self._programs = header["programs"]
+
+    def belongs_to(self, function: Callable[..., Any], *arguments: Any) -> None:
+        """Refuse a file that was written for another computation, in ways that settings cannot show."""
+        if self.path is not None:
+            ours = fingerprint(function, *arguments)
+            if self.arrays and self._programs.get(toolkit(), ours) != ours:
+                raise self._refusal(
+                    "was written with other code or data in the model, its start or a monitor"
+                )
+            self._programs[toolkit()] = ours
 
     def restored(self, name: str, like: Any) -> Any:
         """The pytree that was written under `name`, which has the structure of `like`."""
@@ -61,12 +74,12 @@ class Checkpoint:
         def leaf(path: Any, blank: Any) -> Any:
             if (stored := self.arrays.get(_label(name, path))) is None:
                 raise self._refusal(f"belongs to a run without {_label(name, path)}")
-            return jax.random.wrap_key_data(stored, impl="threefry2x32") if _is_key(blank) else stored
+            return jax.random.wrap_key_data(stored, impl="threefry2x32") if is_key(blank) else stored
 
         return jax.tree.map_with_path(leaf, like)
 
     def confirm(self, name: str, probe: Any) -> None:
-        """Refuse unless `probe` repeats what was written under `name`: settings cannot show edited code."""
+        """Refuse unless `probe` repeats what was written under `name`. This outlasts an upgrade."""
         for old, new in zip(*map(jax.tree.leaves, (self.restored(name, probe), probe)), strict=True):
             # Another processor may round differently.
             size = np.abs(old[np.isfinite(old)]).max(initial=1e-5)
@@ -85,11 +98,12 @@ class Checkpoint:
             return
         began = time.perf_counter()
         arrays = {
-            _label(name, path): jax.random.key_data(leaf) if _is_key(leaf) else leaf
+            _label(name, path): as_numbers(leaf)
             for name, tree in trees.items()
             for path, leaf in jax.tree.leaves_with_path(tree)
         }
-        write_archive(self.path, {"checkpoint_format": FORMAT_VERSION, "settings": self._settings}, arrays)
+        header = {"checkpoint_format": FORMAT_VERSION, "settings": self._settings, "programs": self._programs}
+        write_archive(self.path, header, arrays)
         # A kill costs at most a tenth of the time so far, unless writing would then take over a twentieth.
         now = time.perf_counter()
         self._due = now + max(min(LONGEST_GAP, (now - self._began) / 10), 20 * (now - began))
@@ -120,9 +134,14 @@ class Pieces(Checkpoint):
         self.write(**self.arrays)
 
 
+def _as_text(setting: Any) -> str:
+    """The same for 1 and 1.0 in a model, and without the addresses of objects."""
+    return re.sub(
+        r" at 0x\w+",
+        "",
+        as_code(with_traced_numbers(setting) if isinstance(setting, eqx.Module) else setting),
+    )
+
+
 def _label(name: str, path: Any) -> str:
     return f"{name}/{jax.tree_util.keystr(path, simple=True, separator='/')}" if path else name
-
-
-def _is_key(leaf: Any) -> bool:
-    return isinstance(leaf, jax.Array) and jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)

@@ -12,10 +12,17 @@ from typing import Any
 import numpy as np
 
 
+def writable(path: str | os.PathLike[str]) -> Path:
+    target = Path(path).expanduser()
+    if target.is_dir() or not target.parent.is_dir():
+        raise ValueError(f"{path} must name a file in a folder that exists.")
+    return target
+
+
 @contextlib.contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
     """A path to write to, which becomes `path` only if the writing succeeds."""
-    target = Path(path)
+    target = writable(path)
     with tempfile.TemporaryDirectory(dir=target.parent, prefix=".") as folder:
         yield (draft := Path(folder) / target.name)
         with draft.open("rb") as file:
@@ -30,7 +37,7 @@ def write_archive(path: str | os.PathLike[str], header: Mapping[str, Any], array
 
 def read_archive(path: str | os.PathLike[str]) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     """What `write_archive` wrote. Checksums turn any damage into a `ValueError`."""
-    with Path(path).open("rb") as file:
+    with Path(path).expanduser().open("rb") as file:
         try:
             if damaged := zipfile.ZipFile(file).testzip():
                 raise zipfile.BadZipFile(damaged)

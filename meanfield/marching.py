@@ -80,6 +80,11 @@ def advance(system: System, state: Any, stops: Any, limits: Any) -> tuple[Any, A
     return state, rows, jnp.stack([written, written - 1 + arrived])
 
 
+def traced_step(system: System, state: Any) -> Any:
+    """All that a run computes, for a checkpoint's fingerprint."""
+    return system.step(state, jnp.ones(())), system.observe(state)
+
+
 def one_step(system: System, state: Any) -> tuple[Any, Any]:
     """The next state and its observation, from the program that `march` runs."""
     after, rows, _ = compiled(advance, system)(state, np.full(SAVES_PER_CHUNK, 1e300), np.array([1, 1]))

@@ -14,7 +14,7 @@ from meanfield.arguments import Floats, number, one_of, require_memory, whole_nu
 from meanfield.checkpoints import Checkpoint, Location
 from meanfield.errors import explaining
 from meanfield.laws import Law, checked_law
-from meanfield.marching import System, joined, march, one_step, saved_times
+from meanfield.marching import System, joined, march, one_step, saved_times, traced_step
 from meanfield.model import Model, measure_of, periods_of, prepared, tracing_advice
 from meanfield.monitors import Monitors, Recorder
 from meanfield.precision import in_float64
@@ -158,6 +158,7 @@ def run(
     replicas, _, n = position(plan.points).shape
     spread = sharding.SpreadClouds(system, plan.mesh, n)
     agreed = functools.partial(sharding.agreed, plan.mesh)
+    checkpoint.belongs_to(traced_step, system, state)
     first = checkpoint.path and one_step(spread, spread.scattered(state))[1]
     chunks, stops = [], plan.stops
     if checkpoint.arrays:

@@ -116,8 +116,27 @@ def solved(path, model):
     return mf.solve(model, mf.Gaussian(0, 1), t_end=0.1, cells=48, checkpoint=path)
 
 
+def pulsed(height):
+    """They differ only between the first and the last step."""
+
+    def drift(self, t, z, field):
+        return height * (jnp.abs(t - 0.05) < 0.015) - z
+
+    return type("Linear", (Linear,), {"drift": drift})()
+
+
+def watched(radius):
+    return lambda path: simulated(path, monitors={"near": mf.monitors.MassInBall(radius, 9)})
+
+
+def sampled(middle):
+    return lambda path: simulated(
+        path, law=mf.Samples(np.insert(np.linspace(-1, 1, 2000), 1000, middle)), n=2001
+    )
+
+
 def aimed_at(target):
-    return control.from_step(lambda t, x, a, z: (x + a, jnp.sum(x - target) ** 2), start=0, steps=5)
+    return control.from_step(lambda t, x, a, z: (x + a, 1000 + jnp.sum(x - target) ** 2), start=0, steps=5)
 
 
 @pytest.mark.parametrize(
@@ -127,6 +146,10 @@ def aimed_at(target):
         (simulated, lambda path: simulated(path, Herd(pull=2)), "pull=1.0.* not .*pull=2"),
         (simulated, lambda path: simulated(path, times=[0.5]), "steps = "),
         (simulated, lambda path: simulated(path, edited(1.001)), "other code"),
+        (lambda path: simulated(path, pulsed(1)), lambda path: simulated(path, pulsed(2)), "other code"),
+        (lambda path: solved(path, pulsed(1)), lambda path: solved(path, pulsed(2)), "other code"),
+        (watched(0.2), watched(0.6), "other code"),
+        (sampled(0), sampled(1e-9), "other code"),
         (simulated, trained, "belongs to a run with"),
         (lambda path: solved(path, Herd()), lambda path: solved(path, edited(1.01)), "other code"),
         (trained, lambda path: trained(path, iterations=80), "iterations = 40, not 80"),
@@ -144,6 +167,14 @@ def test_a_checkpoint_of_another_run_is_refused_and_left_in_place(first, second,
     with pytest.raises(mf.CheckpointError, match=message):
         second(path)
     assert path.read_bytes() == before
+
+
+def test_after_an_upgrade_a_checkpoint_opens_and_an_edit_is_still_noticed(tmp_path, monkeypatch):
+    expected = simulated(path := tmp_path / "run")
+    monkeypatch.setattr(checkpoints, "toolkit", lambda: "a later one")
+    assert simulated(path, Herd(pull=1)).equals(expected)
+    with pytest.raises(mf.CheckpointError, match="other values"):
+        simulated(path, edited(1.001))
 
 
 def test_damage_is_refused_or_harmless_and_the_file_is_left_in_place(tmp_path):

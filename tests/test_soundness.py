@@ -191,9 +191,13 @@ class Noisy(mf.Model):
     def drift(self, t, z, field): return -z
     def noise(self, t, z, field): return self.sigma
 
-power = 2
-other, growth = (lambda: 0), mf.monitors.Generator(lambda model, z: jnp.sum(z**power))
-def never_grows(sigma): return mf.monitors.evaluate(growth, Noisy(sigma), mf.Samples([1])), 0
+def powers(exponent):
+    def power(x): return x**exponent
+    return power
+
+square, table = powers(2), {"weights": jnp.ones(1), "cap": float("inf"), "law": mf.Samples([1] * 1024)}
+other, growth = (lambda: 0), mf.monitors.Generator(lambda model, z: square(z) @ table["weights"])
+def never_grows(sigma): return mf.monitors.evaluate(growth, Noisy(sigma), table["law"]), 0
 claim = verification.ForAll(never_grows, {"sigma": strategies.positive(2, 3)})
 """
 

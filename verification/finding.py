@@ -177,7 +177,9 @@ def save_findings(findings: Sequence[Finding], path: str | os.PathLike[str]) -> 
 
 def load_findings(path: str | os.PathLike[str]) -> list[Finding]:
     """Read what `save_findings` wrote."""
-    return [_finding(record, path) for record in json.loads(Path(path).read_text(encoding="utf-8"))]
+    return [
+        _finding(record, path) for record in json.loads(Path(path).expanduser().read_text(encoding="utf-8"))
+    ]
 
 
 def _finding(record: dict[str, Any], path: Any) -> Finding:

@@ -6,11 +6,14 @@ import dataclasses
 import inspect
 import sys
 import textwrap
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
+import equinox as eqx
+import jax
 import numpy as np
 
+from meanfield.laws import PointMass
 from meanfield.purity import is_library
 from meanfield.results import as_code
 
@@ -26,7 +29,7 @@ def call_of(
 def script_for(function: Callable[..., Any], case: Mapping[str, Any]) -> str:
     """Quotes `function` and whatever of the user's it refers to, then prints its outcome for `case`."""
     script = _Script()
-    script.quote(function, keep_decorators=False)
+    script.quote(function, function.__name__, keep_decorators=False)
     result = f"result = {call_of(function, case, script.code)}"
     show = "print(verification.check(result) if isinstance(result, verification.Claim) else result)"
     header = "\n".join(
@@ -45,9 +48,11 @@ class _Script:
         self.definitions: list[str] = []
         self.provided: set[str] = set()
 
-    def quote(self, definition: Any, keep_decorators: bool = True) -> None:
-        self.provided.add(definition.__name__)
+    def quote(self, definition: Any, name: str, keep_decorators: bool = True) -> None:
+        self.provided.add(name)
         self.definitions.append(self._source(definition, keep_decorators))
+        if name != definition.__name__:
+            self.definitions.append(f"{name} = {definition.__name__}")
 
     def _source(self, definition: Any, keep_decorators: bool = True) -> str:
         """The text of a class, a function or a lambda, once all that it refers to has been provided."""
@@ -83,33 +88,39 @@ class _Script:
                 f"from {home} import {value.__name__}" + f" as {name}" * (name != value.__name__)
             )
         elif inspect.isclass(value) or (inspect.isfunction(value) and not _is_lambda(value)):
-            self.quote(value)
-        elif isinstance(value, np.ndarray):
-            self.imports.add("import numpy")
-            self.definitions.append(f"{name} = numpy.array({value.tolist()})")
+            self.quote(value, name)
         else:
             self.definitions.append(f"{name} = {self.code(value)}")
 
     def code(self, value: Any) -> str:
-        """`as_code(value)`, with the classes and functions that it names provided, and its lambdas spelled out."""
-        text = as_code(value)
-        for part in _named_parts(value):
-            if _is_lambda(part):
-                text = text.replace(LAMBDA, self._source(part), 1)
-            else:
-                self.provide(part.__name__, part)
-        return text
+        """An expression for `value`, once the classes and functions that it names have been provided."""
+        if _is_lambda(value):
+            return self._source(value)
+        if callable(value) and hasattr(value, "__name__"):
+            self.provide(value.__name__, value)
+            return value.__name__
+        if dataclasses.is_dataclass(value):
+            names = ["mean"] if isinstance(value, PointMass) else [f.name for f in dataclasses.fields(value)]
+            keyword = isinstance(value, eqx.Module)
+            items = (f"{name}=" * keyword + self._field(getattr(value, name)) for name in names)
+            return f"{self.code(type(value))}({', '.join(items)})"
+        if isinstance(value, dict):
+            return "{" + ", ".join(f"{key!r}: {self.code(item)}" for key, item in value.items()) + "}"
+        if type(value) in (list, tuple):
+            items_text = ", ".join(map(self.code, value))
+            return (
+                f"[{items_text}]" if isinstance(value, list) else f"({items_text}{',' * (len(value) == 1)})"
+            )
+        if isinstance(value, np.ndarray | jax.Array):
+            self.imports.add(
+                f"import {(module := 'numpy' if isinstance(value, np.ndarray) else 'jax.numpy')}"
+            )
+            return f"{module}.array({self.code(value.tolist())})"
+        return f"float('{value}')" if isinstance(value, float) and not np.isfinite(value) else as_code(value)
 
-
-def _named_parts(value: Any) -> Iterator[Any]:
-    if dataclasses.is_dataclass(value) and not inspect.isclass(value):
-        yield type(value)
-        yield from _named_parts([getattr(value, field.name) for field in dataclasses.fields(value)])
-    elif isinstance(value, list | tuple):
-        for item in value:
-            yield from _named_parts(item)
-    elif callable(value) and hasattr(value, "__name__"):
-        yield value
+    def _field(self, value: Any) -> str:
+        """Models and laws take lists, which read better."""
+        return self.code(value.tolist() if isinstance(value, np.ndarray) else value)
 
 
 def _is_lambda(value: Any) -> bool:

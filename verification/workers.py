@@ -11,7 +11,7 @@ from typing import Any
 from threadpoolctl import threadpool_limits
 
 from verification.catalogue import Entry, select
-from verification.claim import check
+from verification.claim import AllOf, check
 from verification.finding import Evidence, Finding, Verdict
 
 
@@ -106,8 +106,10 @@ def _checked(entry: Entry, seed: int, budget: float) -> Finding:
         return Finding(
             entry.id, Verdict.INCONCLUSIVE, claim.title or entry.id, claim.statement, [evidence], seed=seed
         )
-    if claim.model is not None and claim.law is not None:
-        finding.equations = _equations(claim.model, claim.law.dim)
+    for part in (claim, *(claim.cases.values() if isinstance(claim, AllOf) else ())):
+        if part.model is not None and part.law is not None:
+            finding.equations = _equations(part.model, part.law.dim)
+            break
     return finding
 
 

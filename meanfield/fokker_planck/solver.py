@@ -18,7 +18,7 @@ from meanfield.fokker_planck import placement
 from meanfield.fokker_planck.quadrature import WindowTooSmall
 from meanfield.fokker_planck.stepping import MOST_FAILURES, ROUGHEST, Progress, Solver, Unknowns
 from meanfield.laws import Law, checked_law
-from meanfield.marching import joined, march, one_step, saved_times
+from meanfield.marching import joined, march, one_step, saved_times, traced_step
 from meanfield.model import Model, equation_at, periods_of, prepared, tracing_advice
 from meanfield.monitors import Monitors, Recorder
 from meanfield.precision import in_float64
@@ -116,6 +116,9 @@ def _run(
 ) -> tuple[Progress, dict[str, Floats]]:
     state = _start(solver, law, walls, reach)
     rows: list[dict[str, Floats]] = []
+    kept.belongs_to(
+        lambda solver, start: (traced_step(solver, start), solver.record(start.unknowns)), solver, state
+    )
     if kept.arrays:
         solver, state, rows = _resumed(solver, state, kept)
     budget = min(200, 5e8 / math.prod(solver.grid.cells) ** 2)  # The field may cost cells² until timed.

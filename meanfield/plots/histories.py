@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from meanfield.arguments import one_of
+from meanfield.arguments import one_of, whole_number
 from meanfield.plots.axes import CLAIM_COLOUR, ENGINE_COLOURS, axes_or_new
 from meanfield.plots.states import snapshots
 
@@ -31,11 +31,18 @@ def history(
         raise TypeError("history needs at least one result, as in history('energy', cloud).")
     ax, drawn = axes_or_new(ax), set()
     for result in results:
+        if "variance" not in result:
+            result = result.assign(variance=result.variances.sum("component"))
         variable = result[
             one_of("quantity", quantity, [str(k) for k, v in result.items() if "time" in v.dims])
         ]
         count, engine, times = variable.sizes.get("replica", 1), result.attrs["engine"], result.time.values
-        values = variable.values.reshape(count, len(times), -1)[..., component]
+        values = variable.values.reshape(count, len(times), -1)
+        if whole_number("component", component, at_least=0) >= values.shape[-1]:
+            raise ValueError(
+                f"component must be less than {values.shape[-1]} for {quantity}; got {component}."
+            )
+        values = values[..., component]
         colour = None if engine in drawn else ENGINE_COLOURS[engine]
         (line,) = ax.plot(
             times, mean := values.mean(0), color=colour, linestyle=LINES[engine], lw=2, label=engine

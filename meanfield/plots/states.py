@@ -96,6 +96,8 @@ def _draw(ax: "Axes", layers: Sequence["DataArray"], components: Sequence[int]) 
                 f"components must be one or two different numbers below {dim}; got {components}."
             )
         shown.append((_draw_cloud if is_cloud else _draw_density)(ax, layer, chosen))
+    if len(chosen) == 1:
+        ax.legend(frameon=False)
     corners = np.quantile(np.concatenate(shown), [0, 1], axis=0)
     ax.set(xlim=corners[:, 0] + _margin(corners[:, 0]), ylim=corners[:, 1] + _margin(corners[:, 1]))
     return np.transpose([ax.get_xlim(), ax.get_ylim()])

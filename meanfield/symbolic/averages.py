@@ -113,5 +113,5 @@ class Averages:
 def as_latex(expression: Any) -> str:
     """A name that is a word is set upright and apart, or `pull speed` would read as nine factors."""
     words = {x: sp.latex(x) for x in sp.S(expression).atoms(sp.Symbol)}
-    names = {x: re.sub(r"^[A-Za-z]{2,}", r"\\,\\mathrm{\g<0>}\\,", text) for x, text in words.items()}
+    names = {x: re.sub(r"^([A-Za-z]{2,})(.*)", r"\\,\\mathrm{\1}\2\\,", text) for x, text in words.items()}
     return sp.latex(expression, symbol_names=names)

@@ -1,5 +1,6 @@
 """One training run: it advances a search, and keeps the best policy even if Ctrl-C stops it."""
 
+import dataclasses
 import json
 import math
 import time
@@ -61,6 +62,9 @@ class Run:
     def complete(self, starts: Sequence[Agents]) -> Floats:
         """Try each start, go on with the best, and return the parameters to keep."""
         self._swarms, self._start, index = list(starts), np.asarray(starts[0].consensus), 0
+        if self.search.task.traceable:
+            alone = dataclasses.replace(self.search, mesh=None)
+            self._checkpoint.belongs_to(Search.costs, alone, self._start[None], self._validation)
         if self._checkpoint.arrays:
             self._resume()
         try:

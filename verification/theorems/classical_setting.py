@@ -3,7 +3,7 @@
 import dataclasses
 from typing import Any
 
-from verification.catalogue import known_false
+from verification.catalogue import Entry
 from verification.claim import Claim
 
 CLASSICAL = "A classical result"
@@ -20,4 +20,4 @@ def with_false_variant(claim: Claim, name: str, title: str, statement: str, **ch
         note="",
         **changes,
     )
-    return [claim, known_false(variant)]
+    return [claim, Entry(variant, "deliberate mistake")]
