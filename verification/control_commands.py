@@ -124,7 +124,8 @@ def _task(name: str, options: dict[str, Any]) -> tuple["Task", float | None]:
 def _train(task: "Task", **settings: Any) -> "Training":
     from particles import control
 
-    with Progress(console=Console(stderr=True), transient=True) as bar:
+    console = Console(stderr=True)
+    with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
         row = bar.add_task("Compiling", total=None)
 
         def show(latest: Any, recipe: Any) -> None:

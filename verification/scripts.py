@@ -132,7 +132,7 @@ def _located(definition: Any, functions: list[Any]) -> tuple[list[str], Any]:
     own = [f for f in functions if f.__code__.co_qualname.startswith(definition.__qualname__)]
     anchor = own[0] if own else functions[0] if inspect.isfunction(definition) else definition
     lines, index = inspect.findsource(anchor)
-    places = [(index + 1, len(lines[index]) - 1)]
+    places: list[Any] = [(index + 1, len(lines[index]) - 1)]
     if inspect.isfunction(anchor):
         places = [(line, start) for line, _, start, end in anchor.__code__.co_positions() if end]
 
