@@ -1,4 +1,4 @@
-"""Train with the default settings and score on fresh paths: the tables of docs/control.md.
+"""Train with the default settings and score on fresh paths: the results of docs/control.md.
 
 python benchmarks/control_quality.py [GROUP ...] [--seeds 0 1 2] [--only CASE ...] [--method m-cbo]
 
