@@ -58,7 +58,9 @@ def as_numbers(value: Any) -> Any:
 @functools.cache
 def toolkit() -> str:
     """Fingerprints can be compared only where this agrees: other code traces the same run differently."""
-    digest = hashlib.sha256(f"{jax.__version__} {np.__version__} {jax.default_backend()}".encode())
+    digest = hashlib.sha256(
+        f"{jax.__version__} {eqx.__version__} {np.__version__} {jax.default_backend()}".encode()
+    )
     for package in ("meanfield", "particles"):
         for path in sorted((Path(__file__).parent.parent / package).rglob("*.py")):
             digest.update(path.read_bytes())
