@@ -27,6 +27,11 @@ def matrix(name: str, value: Any, rows: int | None = None, columns: int | None =
     return array
 
 
+def state_size(**given: Any) -> int:
+    """The rows of the first of `given` that is not a number."""
+    return next((len(matrix(name, value)) for name, value in given.items() if not np.isscalar(value)), 1)
+
+
 def weight(name: str, value: Any, size: int, *, definite: bool = False) -> Floats:
     """A symmetric positive semidefinite matrix, or a positive definite one if `definite`."""
     array = matrix(name, value, size, size)

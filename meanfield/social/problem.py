@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from meanfield.arguments import Floats, one_of, require_memory, whole_number
-from meanfield.social.matrices import gains, matrix, symmetric, weight
+from meanfield.social.matrices import gains, matrix, state_size, symmetric, weight
 from meanfield.social.riccati import Riccati, undetectable_modes, unstabilisable_modes
 from meanfield.social.value_iteration import converge
 
@@ -87,8 +87,7 @@ class SocialLQ:
         Gamma: ArrayLike,
         n_agents: int,
     ) -> None:
-        given = {"A": A, "Q": Q, "G": G, "Gamma": Gamma, "B": B, "D": D}
-        n = next((len(matrix(name, value)) for name, value in given.items() if not np.isscalar(value)), 1)
+        n = state_size(A=A, Q=Q, G=G, Gamma=Gamma, B=B, D=D)
         self.A, self.G = matrix("A", A, n, n), matrix("G", G, n, n)
         self.B, self.D = matrix("B", B, n), matrix("D", D, n)
         self.Q, self.R, self.Gamma = Weights.checked(Q, R, Gamma, n=n, m=self.B.shape[1])

@@ -7,7 +7,7 @@ import numpy as np
 
 from meanfield.arguments import Floats
 from meanfield.errors import NumericalError
-from meanfield.social.matrices import frobenius, square_root, symmetric
+from meanfield.social.matrices import frobenius, matrix, square_root, state_size, symmetric
 
 TOLERANCE = 1e-8  # on the distance to the solution, as `is_solved` measures it
 NEWTON_STEPS = 100
@@ -42,8 +42,12 @@ class Riccati:
     R: Floats
 
     def __post_init__(self) -> None:
-        for name, value in vars(self).items():
-            object.__setattr__(self, name, np.atleast_2d(np.asarray(value, float)))
+        if all(getattr(value, "ndim", 0) >= 2 for value in vars(self).values()):
+            return
+        n = state_size(A=self.A, Q=self.Q, B=self.B)
+        m = matrix("B", self.B, n).shape[1]
+        for name, shape in {"A": (n, n), "B": (n, m), "Q": (n, n), "R": (m, m)}.items():
+            object.__setattr__(self, name, matrix(name, getattr(self, name), *shape))
 
     def residual(self, X: Floats) -> Floats:
         return symmetric(X @ (2 * self.A - self.B @ self.gain(X))) + self.Q

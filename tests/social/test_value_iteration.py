@@ -138,6 +138,12 @@ def test_skewed_noise_of_mean_zero_leaves_no_bias():
     assert abs(last.X.mean() - 1) < 4 * last.X.std() / np.sqrt(200) + 0.01
 
 
+def test_an_equation_reads_numbers_and_lists_as_a_problem_does():
+    written = Riccati(A=-1, B=[1, 0], Q=1, R=2)
+    clean = Riccati(-np.eye(2), np.array([[1.0], [0.0]]), np.eye(2), np.array([[2.0]]))
+    assert np.array_equal(written.residual(np.eye(2)), clean.residual(np.eye(2)))
+
+
 def test_a_number_as_disturbance_is_that_multiple_of_the_identity():
     ends = [list(iterates(paper_example().deviation, [noise] * 20))[-1].X for noise in (1, np.eye(2))]
     assert np.array_equal(*ends)
