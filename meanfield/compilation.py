@@ -42,6 +42,7 @@ def _captured(structure: Any, leaves: tuple[Any, ...]) -> Hashable:
 @functools.cache
 def _compiler(network: bool) -> Callable[..., Any]:
     options = CPU_OPTIONS | ({} if network else QUICK_TO_COMPILE) if jax.default_backend() == "cpu" else None
+    # JAX caches traces by function, so each compiler gets one of its own.
     return jax.jit(lambda *args: _call(*args), static_argnums=0, compiler_options=options)
 
 

@@ -68,7 +68,7 @@ class SpreadClouds(eqx.Module):
         if self.mesh is None:
             return self.system.step(state, stop)
         after = self.system.step(self._trimmed(state), stop)
-        points = jax.tree.map(lambda part: jnp.pad(part, self._padding(part)), after.points)
+        points = jax.tree.map(lambda part: jnp.pad(part, self._padding()), after.points)
         others = spread(self.mesh, EVERYWHERE, after._replace(points=None))
         return others._replace(points=spread(self.mesh, CLOUD, points))
 
@@ -87,7 +87,7 @@ class SpreadClouds(eqx.Module):
             whole = np.asarray(whole)
             return jax.make_array_from_callback(whole.shape, NamedSharding(mesh, layout), whole.__getitem__)
 
-        points = jax.tree.map(lambda part: place(CLOUD, np.pad(part, self._padding(part))), state.points)
+        points = jax.tree.map(lambda part: place(CLOUD, np.pad(part, self._padding())), state.points)
         others = jax.tree.map(lambda leaf: place(EVERYWHERE, leaf), state._replace(points=None))
         return others._replace(points=points)
 
@@ -108,6 +108,6 @@ class SpreadClouds(eqx.Module):
         points = jax.tree.map(lambda part: part[..., : self.n], state.points)
         return state._replace(points=spread(self.mesh, CLOUD, points))
 
-    def _padding(self, part: Any) -> list[tuple[int, int]]:
+    def _padding(self) -> list[tuple[int, int]]:
         shards = 1 if self.mesh is None else self.mesh.shape["particle"]
         return [(0, 0), (0, 0), (0, -self.n % shards)]

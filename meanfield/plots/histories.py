@@ -8,6 +8,7 @@ import numpy as np
 from meanfield.arguments import one_of, whole_number
 from meanfield.plots.axes import CLAIM_COLOUR, ENGINE_COLOURS, axes_or_new
 from meanfield.plots.states import snapshots
+from meanfield.schedules import at_time
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -52,7 +53,7 @@ def history(
             width = 2 * values.std(0, ddof=1) / np.sqrt(count)
             ax.fill_between(times, mean - width, mean + width, color=line.get_color(), alpha=0.25, lw=0)
     if bound is not None:
-        levels = [float(bound(t) if callable(bound) else bound) for t in times]
+        levels = [float(at_time(bound, t)) for t in times]
         ax.plot(times, levels, "--", color=CLAIM_COLOUR, label="bound")
     ax.set(xlabel="time", ylabel=quantity.replace("_", " "))
     ax.legend(frameon=False)

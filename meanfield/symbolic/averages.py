@@ -13,7 +13,7 @@ from jax import Array
 
 from meanfield.measure import Measure
 from meanfield.state import State, flatten, position
-from meanfield.symbolic.translation import Untranslatable
+from meanfield.symbolic.translation import Untranslatable, symbolic
 
 DEEPEST_NESTING = 3
 OBJECTIVE = sp.Function("J", real=True)
@@ -112,6 +112,6 @@ class Averages:
 
 def as_latex(expression: Any) -> str:
     """A name that is a word is set upright and apart, or `pull speed` would read as nine factors."""
-    words = {x: sp.latex(x) for x in sp.S(expression).atoms(sp.Symbol)}
+    words = {x: sp.latex(x) for x in symbolic(expression).atoms(sp.Symbol)}
     names = {x: re.sub(r"^([A-Za-z]{2,})(.*)", r"\\,\\mathrm{\1}\2\\,", text) for x, text in words.items()}
     return sp.latex(expression, symbol_names=names)

@@ -24,7 +24,7 @@ from meanfield.monitors import Monitor
 from meanfield.precision import in_float64
 from meanfield.state import State, coordinate_names, flatten, position, unflatten, unless_it_varies
 from meanfield.symbolic.averages import OBJECTIVE, AnyLaw, Averages, as_latex
-from meanfield.symbolic.translation import Untranslatable, exact, translate
+from meanfield.symbolic.translation import Untranslatable, exact, symbolic, translate
 
 MOST_COORDINATES = 24
 KINKS = (sp.Piecewise, sp.sign, sp.floor, sp.Min, sp.Max, sp.Abs, sp.atan2)
@@ -189,14 +189,6 @@ class Equations:
         arrays = (np.array(symbols, object) for symbols in (self.t, self.state, self.averages.variables))
         with tracing_advice():
             return translate(traced, self._symbols, *arrays, *extra, calls=self.averages.rules)
-
-
-def symbolic(value: Any) -> Any:
-    """A SymPy object or a number, as SymPy. Text is refused, since SymPy would run it as code."""
-    try:
-        return sp.sympify(value, strict=True)
-    except sp.SympifyError:
-        raise TypeError(f"Expected a SymPy expression or a number; got {value!r}.") from None
 
 
 def _field_shapes(model: Model, points: State) -> tuple[Any, bool]:

@@ -8,7 +8,7 @@ import sympy as sp
 from jax import Array
 
 from meanfield.model import MatrixNoise, Model
-from meanfield.symbolic.equations import symbolic
+from meanfield.symbolic.translation import symbolic
 
 
 class Manufactured(Model):

@@ -155,3 +155,11 @@ def _rearranged(equation: Any, operands: list[Any]) -> list[Any]:
     return [
         np.array(entries[moved.astype(int)], dtype=object) for moved in _bind(equation, [*labels, *indices])
     ]
+
+
+def symbolic(value: Any) -> Any:
+    """A SymPy object or a number, as SymPy. Text is refused, since SymPy would run it as code."""
+    try:
+        return sp.sympify(value, strict=True)
+    except sp.SympifyError:
+        raise TypeError(f"Expected a SymPy expression or a number; got {value!r}.") from None

@@ -1,6 +1,6 @@
 """Pictures of a training run and of what its policy does."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -52,7 +52,10 @@ def plot_learning(
 def plot_trajectories(problem: Problem, policy: AnyPolicy, *, ax: "Axes | None" = None) -> "Axes":
     """Sample paths under `policy`: robots on their course, or else the first coordinate over time."""
     axes = axes_or_new(ax)
-    (_draw_course if isinstance(problem, Robots) else _draw_paths)(axes, problem, policy)
+    if isinstance(problem, Robots):
+        _draw_course(axes, problem, policy)
+    else:
+        _draw_paths(axes, problem, policy)
     return axes
 
 
@@ -63,7 +66,7 @@ def _draw_paths(axes: "Axes", problem: Problem, policy: AnyPolicy) -> None:
     axes.set(xlabel="time", ylabel="first coordinate of the state")
 
 
-def _draw_course(axes: "Axes", problem: Any, policy: AnyPolicy) -> None:
+def _draw_course(axes: "Axes", problem: Robots, policy: AnyPolicy) -> None:
     from matplotlib.patches import Circle
 
     course = problem.course
