@@ -13,8 +13,8 @@ import numpy as np
 import meanfield as mf
 import particles
 import verification
-from verification import intervals
 from verification.catalogue import select
+from verification.statistics import intervals
 
 SIZES = np.array([16, 64, 256, 1024])
 LAW = mf.Gaussian(0, 1)

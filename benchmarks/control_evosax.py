@@ -20,7 +20,7 @@ from evosax.algorithms import SNES, Open_ES, Sep_CMA_ES
 from particles import control, optimize
 from particles.control.rollout import Chance
 from particles.control.search import Search, parameters_of
-from particles.increments import two_point
+from particles.engine.increments import two_point
 
 ITERATIONS = {"lqg": 1500, "pendulum": 400}
 PROBLEMS = {"lqg": control.LQG(4, "double_well", steps=20), "pendulum": control.Pendulum()}

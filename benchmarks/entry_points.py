@@ -73,7 +73,7 @@ def machine() -> str:
     import jax
     import numpy as np
 
-    from particles import increments, threefry
+    from particles.engine import increments, threefry
 
     def rate(function: Callable[..., Any], amount: float, *arrays: Any) -> float:
         run = functools.partial(jax.jit(function), *jax.device_put(arrays))

@@ -20,7 +20,7 @@ import numpy as np
 
 import meanfield as mf
 import particles
-from meanfield.arguments import Floats
+from meanfield.runtime.arguments import Floats
 
 EVALUATIONS_PER_COORDINATE = 10_000
 TARGET = 1e-8

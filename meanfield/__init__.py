@@ -1,14 +1,14 @@
 """Mean-field equations and everything deterministic about them."""
 
 from meanfield import free_energy, monitors, plots
-from meanfield.checkpoints import CheckpointError
-from meanfield.errors import NumericalError
+from meanfield.analysis.sweeps import gradient, success_rate, sweep
+from meanfield.core.laws import Gaussian, Law, Mixture, PointMass, Samples, Uniform
+from meanfield.core.measure import Measure
+from meanfield.core.model import MatrixNoise, Model
+from meanfield.core.schedules import ExponentialDecay
 from meanfield.exact.flow import exact_flow
-from meanfield.fokker_planck.solver import solve
-from meanfield.fokker_planck.steady import continuation, steady_state
-from meanfield.laws import Gaussian, Law, Mixture, PointMass, Samples, Uniform
-from meanfield.measure import Measure
-from meanfield.model import MatrixNoise, Model
+from meanfield.fokker_planck.steady.states import continuation, steady_state
+from meanfield.fokker_planck.time.solver import solve
 from meanfield.models.cbo import CBO, AnisotropicCBO
 from meanfield.models.consensus_sampling import ConsensusSampling
 from meanfield.models.cucker_smale import CuckerSmale
@@ -16,7 +16,7 @@ from meanfield.models.desai_zwanzig import DesaiZwanzig
 from meanfield.models.granular_media import GranularMedia
 from meanfield.models.kuramoto import Kuramoto
 from meanfield.models.momentum_cbo import MomentumCBO
-from meanfield.objectives import (
+from meanfield.models.objectives import (
     Ackley,
     CappedQuadratic,
     DoubleWell,
@@ -26,9 +26,9 @@ from meanfield.objectives import (
     Rosenbrock,
 )
 from meanfield.results import load, save
-from meanfield.schedules import ExponentialDecay
+from meanfield.runtime.checkpoints import CheckpointError
+from meanfield.runtime.errors import NumericalError
 from meanfield.social import SocialLQ
-from meanfield.sweeps import gradient, success_rate, sweep
 
 __all__ = [
     "CBO",

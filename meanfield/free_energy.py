@@ -11,13 +11,13 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from meanfield.errors import NumericalError, require
+from meanfield.core.measure import Measure
+from meanfield.core.model import Model, equation_at
+from meanfield.core.state import at_each, flatten
 from meanfield.exact.mixture import MixtureMeasure
-from meanfield.fokker_planck.fluxes import CELL_SLOPE
-from meanfield.fokker_planck.quadrature import GridMeasure, node_weights
-from meanfield.measure import Measure
-from meanfield.model import Model, equation_at
-from meanfield.state import at_each, flatten
+from meanfield.fokker_planck.space.fluxes import CELL_SLOPE
+from meanfield.fokker_planck.space.quadrature import GridMeasure, node_weights
+from meanfield.runtime.errors import NumericalError, require
 
 
 def entropy(model: Model, t: Array, mu: Measure) -> Array:

@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any
 import equinox as eqx
 import numpy as np
 
-from meanfield.arguments import Floats
-from meanfield.errors import NumericalError
-from meanfield.files import replacing
-from meanfield.laws import Law
-from meanfield.model import Model
-from meanfield.state import coordinate_names
+from meanfield.core.laws import Law
+from meanfield.core.model import Model
+from meanfield.core.state import coordinate_names
+from meanfield.runtime.arguments import Floats
+from meanfield.runtime.errors import NumericalError
+from meanfield.runtime.files import replacing
 
 if TYPE_CHECKING:
     import xarray

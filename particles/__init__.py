@@ -1,8 +1,8 @@
 """Everything that samples."""
 
 from particles import control, social
-from particles.coupling import couple
+from particles.engine.coupling import couple
+from particles.engine.simulation import simulate
 from particles.optimize import minimize
-from particles.simulation import simulate
 
 __all__ = ["control", "couple", "minimize", "simulate", "social"]

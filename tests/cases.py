@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 
 import meanfield as mf
-from verification.theorems.mcbo_setting import model_with as mcbo
+from verification.theorems.mcbo.setting import model_with as mcbo
 
 
 class Herd(mf.Model):

@@ -7,8 +7,8 @@ import sys
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from verification.claim import Claim
-from verification.finding import Verdict
+from verification.core.claim import Claim
+from verification.core.finding import Verdict
 from verification.theorems import TOPICS
 
 

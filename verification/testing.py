@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from verification.claim import Claim, check
-from verification.finding import Finding, Verdict
+from verification.core.claim import Claim, check
+from verification.core.finding import Finding, Verdict
 
 
 def assert_holds(claim: Claim, *args: Any, **options: Any) -> Finding:

@@ -7,10 +7,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from meanfield.core.measure import Measure
+from meanfield.core.model import Model, coefficients, diffusion_matrix, measure_of, objective_of
+from meanfield.core.state import flatten, unflatten, unless_it_varies
 from meanfield.exact.mixture import Components, MixtureMeasure
-from meanfield.measure import Measure
-from meanfield.model import Model, coefficients, diffusion_matrix, measure_of, objective_of
-from meanfield.state import flatten, unflatten, unless_it_varies
 
 PROBES, PROBED_TIMES, SCANNED_TIMES = 64, 9, 513
 

@@ -11,22 +11,22 @@ import numpy as np
 from jax import Array
 
 from meanfield import results
-from meanfield.arguments import Floats, number
-from meanfield.compilation import compiled
-from meanfield.errors import NumericalError, explaining
-from meanfield.exact.affinity import flat_coefficients, survey
-from meanfield.exact.mixture import Components, MixtureMeasure, NoExactFlow
-from meanfield.laws import Law, checked_law
-from meanfield.marching import joined, saved_times
-from meanfield.model import (
+from meanfield.core.laws import Law, checked_law
+from meanfield.core.model import (
     Model,
     objective_of,
     periods_of,
     prepared,
     tracing_advice,
 )
+from meanfield.exact.affinity import flat_coefficients, survey
+from meanfield.exact.mixture import Components, MixtureMeasure, NoExactFlow
 from meanfield.monitors import Monitors, Recorder
-from meanfield.precision import in_float64
+from meanfield.runtime.arguments import Floats, number
+from meanfield.runtime.compilation import compiled
+from meanfield.runtime.errors import NumericalError, explaining
+from meanfield.runtime.marching import joined, saved_times
+from meanfield.runtime.precision import in_float64
 
 if TYPE_CHECKING:
     import xarray

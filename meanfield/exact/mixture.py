@@ -10,11 +10,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from meanfield.arguments import Floats
-from meanfield.errors import NumericalError, require
-from meanfield.measure import Measure, gibbs_exponents, resolves, reweighted
-from meanfield.objectives import Quadratic
-from meanfield.state import State, at_each, layout_of, position, unflatten
+from meanfield.core.measure import Measure, gibbs_exponents, resolves, reweighted
+from meanfield.core.state import State, at_each, layout_of, position, unflatten
+from meanfield.models.objectives import Quadratic
+from meanfield.runtime.arguments import Floats
+from meanfield.runtime.errors import NumericalError, require
 
 EVEN_NODES = {1: 2001, 2: 121, 3: 41}
 """Equally spaced nodes on each axis, by dimension."""

@@ -6,11 +6,11 @@ from dataclasses import KW_ONLY
 import jax.numpy as jnp
 from jax import Array
 
-from meanfield.arguments import function, number
-from meanfield.errors import NumericalError, require
-from meanfield.measure import Measure
-from meanfield.model import MatrixNoise, Model
+from meanfield.core.measure import Measure
+from meanfield.core.model import MatrixNoise, Model
 from meanfield.monitors import Monitor, consensus_monitors
+from meanfield.runtime.arguments import function, number
+from meanfield.runtime.errors import NumericalError, require
 
 
 class ConsensusSampling(Model):

@@ -3,9 +3,9 @@
 import jax.numpy as jnp
 from jax import Array
 
-from meanfield.arguments import number
-from meanfield.measure import Measure
-from meanfield.model import Model
+from meanfield.core.measure import Measure
+from meanfield.core.model import Model
+from meanfield.runtime.arguments import number
 
 
 class DesaiZwanzig(Model):

@@ -6,9 +6,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from meanfield.arguments import function, number
-from meanfield.measure import Measure
-from meanfield.model import Model
+from meanfield.core.measure import Measure
+from meanfield.core.model import Model
+from meanfield.runtime.arguments import function, number
 
 
 class GranularMedia(Model):

@@ -6,10 +6,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from meanfield.arguments import finite_array, number
-from meanfield.measure import Measure
-from meanfield.model import Model
+from meanfield.core.measure import Measure
+from meanfield.core.model import Model
 from meanfield.monitors import Monitor
+from meanfield.runtime.arguments import finite_array, number
 
 
 class Kuramoto(Model):

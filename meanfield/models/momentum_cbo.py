@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from meanfield.arguments import function, number
-from meanfield.measure import Measure
-from meanfield.model import Model
+from meanfield.core.measure import Measure
+from meanfield.core.model import Model
+from meanfield.core.schedules import at_time
 from meanfield.monitors import Monitor, Residual, consensus_monitors
-from meanfield.schedules import at_time
+from meanfield.runtime.arguments import function, number
 
 
 class Phase(NamedTuple):

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from meanfield.arguments import one_of
 from meanfield.plots.axes import axes_or_new
+from meanfield.runtime.arguments import one_of
 
 if TYPE_CHECKING:
     import xarray

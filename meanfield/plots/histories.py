@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from meanfield.arguments import one_of, whole_number
+from meanfield.core.schedules import at_time
 from meanfield.plots.axes import CLAIM_COLOUR, ENGINE_COLOURS, axes_or_new
 from meanfield.plots.states import snapshots
-from meanfield.schedules import at_time
+from meanfield.runtime.arguments import one_of, whole_number
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from meanfield.arguments import Floats
 from meanfield.plots.axes import ENGINE_COLOURS, axes_or_new
+from meanfield.runtime.arguments import Floats
 
 if TYPE_CHECKING:
     from matplotlib.animation import FuncAnimation

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from meanfield.arguments import Floats, finite_array
+from meanfield.runtime.arguments import Floats, finite_array
 
 
 def matrix(name: str, value: Any, rows: int | None = None, columns: int | None = None) -> Floats:

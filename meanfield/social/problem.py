@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from meanfield.arguments import Floats, one_of, require_memory, whole_number
+from meanfield.runtime.arguments import Floats, one_of, require_memory, whole_number
 from meanfield.social.matrices import gains, matrix, state_size, symmetric, weight
 from meanfield.social.riccati import Riccati, undetectable_modes, unstabilisable_modes
 from meanfield.social.value_iteration import converge

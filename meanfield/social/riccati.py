@@ -5,8 +5,8 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from meanfield.arguments import Floats
-from meanfield.errors import NumericalError
+from meanfield.runtime.arguments import Floats
+from meanfield.runtime.errors import NumericalError
 from meanfield.social.matrices import frobenius, matrix, square_root, state_size, symmetric
 
 TOLERANCE = 1e-8  # on the distance to the solution, as `is_solved` measures it

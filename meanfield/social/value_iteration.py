@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from meanfield.arguments import Floats, finite_array, number
-from meanfield.errors import NumericalError
+from meanfield.runtime.arguments import Floats, finite_array, number
+from meanfield.runtime.errors import NumericalError
 from meanfield.social.matrices import frobenius, is_semidefinite, weight
 from meanfield.social.riccati import Equation, is_solved
 

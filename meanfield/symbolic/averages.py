@@ -11,8 +11,8 @@ import numpy as np
 import sympy as sp
 from jax import Array
 
-from meanfield.measure import Measure
-from meanfield.state import State, flatten, position
+from meanfield.core.measure import Measure
+from meanfield.core.state import State, flatten, position
 from meanfield.symbolic.translation import Untranslatable, symbolic
 
 DEEPEST_NESTING = 3

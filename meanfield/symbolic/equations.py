@@ -10,8 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 import sympy as sp
 
-from meanfield.arguments import whole_number
-from meanfield.model import (
+from meanfield.core.model import (
     MatrixNoise,
     Model,
     coefficients_in_field,
@@ -20,9 +19,10 @@ from meanfield.model import (
     prepared,
     tracing_advice,
 )
+from meanfield.core.state import State, coordinate_names, flatten, position, unflatten, unless_it_varies
 from meanfield.monitors import Monitor
-from meanfield.precision import in_float64
-from meanfield.state import State, coordinate_names, flatten, position, unflatten, unless_it_varies
+from meanfield.runtime.arguments import whole_number
+from meanfield.runtime.precision import in_float64
 from meanfield.symbolic.averages import OBJECTIVE, AnyLaw, Averages, as_latex
 from meanfield.symbolic.translation import Untranslatable, exact, symbolic, translate
 

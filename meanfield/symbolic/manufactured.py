@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import sympy as sp
 from jax import Array
 
-from meanfield.model import MatrixNoise, Model
+from meanfield.core.model import MatrixNoise, Model
 from meanfield.symbolic.translation import symbolic
 
 

@@ -9,9 +9,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from meanfield.arguments import Floats, finite_array, function, number, whole_number
-from meanfield.laws import Law
-from meanfield.model import tracing_advice
+from meanfield.core.laws import Law
+from meanfield.core.model import tracing_advice
+from meanfield.runtime.arguments import Floats, finite_array, function, number, whole_number
 from particles.control.problem import ControlledSDE, Problem
 
 Function = Callable[..., Any]

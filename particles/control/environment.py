@@ -10,8 +10,8 @@ import jax
 import numpy as np
 from jax import Array
 
-from meanfield.arguments import Floats, whole_number
-from meanfield.compilation import compiled
+from meanfield.runtime.arguments import Floats, whole_number
+from meanfield.runtime.compilation import compiled
 from particles.control.policies import AnyPolicy, actions_on_paths
 from particles.control.problem import Task
 from particles.control.recipe import Recipe

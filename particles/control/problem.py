@@ -13,9 +13,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from meanfield.arguments import Floats, require_memory, whole_number
-from meanfield.compilation import compiled
-from meanfield.model import with_traced_numbers
+from meanfield.core.model import with_traced_numbers
+from meanfield.runtime.arguments import Floats, require_memory, whole_number
+from meanfield.runtime.compilation import compiled
 from particles.control.policies import AnyPolicy
 from particles.control.recipe import Recipe
 from particles.control.rollout import Chance, rollout

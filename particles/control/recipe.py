@@ -3,7 +3,7 @@
 import dataclasses
 from typing import Any
 
-from meanfield.arguments import finite_array, whole_number
+from meanfield.runtime.arguments import finite_array, whole_number
 
 
 @dataclasses.dataclass(frozen=True)

@@ -10,12 +10,12 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from meanfield.arguments import Floats
-from meanfield.checkpoints import Checkpoint
-from meanfield.errors import NumericalError
-from particles import sharding
+from meanfield.runtime.arguments import Floats
+from meanfield.runtime.checkpoints import Checkpoint
+from meanfield.runtime.errors import NumericalError
 from particles.control.recipe import Recipe
 from particles.control.search import Search
+from particles.engine import sharding
 from particles.optimize import Agents
 
 VALIDATIONS = 20

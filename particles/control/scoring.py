@@ -11,11 +11,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from meanfield.arguments import Floats, finite_array, number, whole_number
-from meanfield.compilation import compiled
-from meanfield.errors import NumericalError
-from meanfield.model import tracing_advice, with_traced_numbers
-from meanfield.precision import in_float64
+from meanfield.core.model import tracing_advice, with_traced_numbers
+from meanfield.runtime.arguments import Floats, finite_array, number, whole_number
+from meanfield.runtime.compilation import compiled
+from meanfield.runtime.errors import NumericalError
+from meanfield.runtime.precision import in_float64
 from particles.control.policies import AnyPolicy
 from particles.control.problem import ControlledSDE, Problem, Task
 from particles.control.rollout import Chance, rollout

@@ -11,13 +11,13 @@ import numpy as np
 from jax import Array
 from jax.flatten_util import ravel_pytree
 
-from meanfield.arguments import Floats
-from meanfield.compilation import compiled
-from particles import threefry
+from meanfield.runtime.arguments import Floats
+from meanfield.runtime.compilation import compiled
 from particles.control.policies import AnyPolicy
 from particles.control.problem import Task
+from particles.engine import threefry
+from particles.engine.sharding import AGENTS, EVERYWHERE, spread
 from particles.optimize import Agents, Optimizer
-from particles.sharding import AGENTS, EVERYWHERE, spread
 
 T = TypeVar("T")
 

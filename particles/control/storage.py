@@ -8,7 +8,7 @@ import equinox as eqx
 import jax
 import numpy as np
 
-from meanfield.files import read_archive, write_archive
+from meanfield.runtime.files import read_archive, write_archive
 from particles.control.policies import POLICIES, AnyPolicy, Policy, Signature
 
 FORMAT_VERSION = 1

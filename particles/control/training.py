@@ -10,10 +10,10 @@ import equinox as eqx
 import jax
 import numpy as np
 
-from meanfield.arguments import Floats, one_of, require_memory
-from meanfield.checkpoints import Checkpoint, Location
-from meanfield.compilation import compiled
-from meanfield.model import tracing_advice, with_traced_numbers
+from meanfield.core.model import tracing_advice, with_traced_numbers
+from meanfield.runtime.arguments import Floats, one_of, require_memory
+from meanfield.runtime.checkpoints import Checkpoint, Location
+from meanfield.runtime.compilation import compiled
 from particles import optimize
 from particles.control.policies import POLICIES, AnyPolicy, Signature
 from particles.control.problem import Task
@@ -21,8 +21,8 @@ from particles.control.recipe import Recipe
 from particles.control.run import Progress, Run, Validation
 from particles.control.scoring import TRAINING, check_policy, checked_task, stream
 from particles.control.search import Search, parameters_of
-from particles.increments import two_point
-from particles.sharding import Devices, mesh_of
+from particles.engine.increments import two_point
+from particles.engine.sharding import Devices, mesh_of
 
 
 @dataclasses.dataclass(frozen=True)

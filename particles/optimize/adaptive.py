@@ -6,8 +6,8 @@ import equinox as eqx
 import jax.numpy as jnp
 from jax import Array
 
-from meanfield.arguments import number
-from meanfield.measure import Measure
+from meanfield.core.measure import Measure
+from meanfield.runtime.arguments import number
 from particles.optimize.optimizer import Agents, Optimizer, running_mean
 from particles.optimize.schedules import EffectiveSize, Geometric
 

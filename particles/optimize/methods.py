@@ -9,15 +9,15 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from meanfield.arguments import number, one_of
-from meanfield.measure import Measure
-from meanfield.model import Model
+from meanfield.core.measure import Measure
+from meanfield.core.model import Model
+from meanfield.core.schedules import at_time
+from meanfield.core.state import State
 from meanfield.models import cbo
 from meanfield.models.momentum_cbo import MomentumCBO, Phase
-from meanfield.schedules import at_time
-from meanfield.state import State
+from meanfield.runtime.arguments import number, one_of
+from particles.engine.schemes import SCHEMES
 from particles.optimize.optimizer import Agents, Optimizer, check_range, running_mean
-from particles.schemes import SCHEMES
 
 # Heun's scheme would need the objective at its predicted points as well.
 ONE_STAGE_SCHEMES = ("euler", "semi-implicit")

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from meanfield.arguments import function, number
-from meanfield.errors import NumericalError
-from meanfield.precision import in_float64
+from meanfield.runtime.arguments import function, number
+from meanfield.runtime.errors import NumericalError
+from meanfield.runtime.precision import in_float64
 from particles.optimize.adaptive import Adaptive
 from particles.optimize.objective import MOST_PROBES, Objective, examined
 from particles.optimize.optimizer import Optimizer

@@ -10,9 +10,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from meanfield.arguments import Floats
-from meanfield.compilation import compiled
-from meanfield.model import tracing_advice, with_traced_numbers
+from meanfield.core.model import tracing_advice, with_traced_numbers
+from meanfield.runtime.arguments import Floats
+from meanfield.runtime.compilation import compiled
 from particles.optimize.space import Space
 
 MOST_PROBES = 2

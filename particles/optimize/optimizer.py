@@ -9,13 +9,13 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from meanfield.arguments import number, whole_number
-from meanfield.measure import Measure
-from meanfield.schedules import at_time
-from meanfield.state import State, position
-from particles.increments import Sampler, centred, gaussian
+from meanfield.core.measure import Measure
+from meanfield.core.schedules import at_time
+from meanfield.core.state import State, position
+from meanfield.runtime.arguments import number, whole_number
+from particles.engine.increments import Sampler, centred, gaussian
+from particles.engine.threefry import fold_in
 from particles.optimize.schedules import EffectiveSize, Geometric, Staircase
-from particles.threefry import fold_in
 
 # Each iteration has a random stream for the positions, one for the velocities, and one for the batch.
 STREAMS, BATCH_STREAM = 3, 2

@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from meanfield.arguments import one_of, whole_number
+from meanfield.runtime.arguments import one_of, whole_number
 from particles.optimize.adaptive import Adaptive
 from particles.optimize.methods import CBO, MCBO, AdamCBO
 from particles.optimize.optimizer import Optimizer

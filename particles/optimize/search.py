@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any
 import jax
 import numpy as np
 
-from meanfield.arguments import Floats, number, require_memory, whole_number
-from meanfield.compilation import compiled
-from meanfield.errors import NumericalError
-from meanfield.marching import march
-from meanfield.model import with_traced_numbers
-from meanfield.precision import in_float64
+from meanfield.core.model import with_traced_numbers
+from meanfield.runtime.arguments import Floats, number, require_memory, whole_number
+from meanfield.runtime.compilation import compiled
+from meanfield.runtime.errors import NumericalError
+from meanfield.runtime.marching import march
+from meanfield.runtime.precision import in_float64
 from particles.optimize.adaptive import Adaptive
 from particles.optimize.objective import Objective
 from particles.optimize.optimizer import Optimizer

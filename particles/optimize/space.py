@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from meanfield.arguments import Floats, finite_array
+from meanfield.runtime.arguments import Floats, finite_array
 
 
 @dataclasses.dataclass(frozen=True)

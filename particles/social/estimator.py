@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from meanfield.arguments import Floats
+from meanfield.runtime.arguments import Floats
 from meanfield.social import Riccati, Weights
 from particles.social.regression import EstimatedRiccati, LinearFeatures, QuadraticFeatures
 from particles.social.samples import Samples

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from numpy.typing import ArrayLike
 
-from meanfield.arguments import number
+from meanfield.runtime.arguments import number
 
 
 @dataclass(frozen=True, eq=False)

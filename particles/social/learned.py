@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from meanfield.arguments import Floats
-from meanfield.errors import NumericalError
+from meanfield.runtime.arguments import Floats
+from meanfield.runtime.errors import NumericalError
 from meanfield.social.matrices import frobenius
 
 

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from meanfield.arguments import Floats, finite_array, number, one_of, require_memory, whole_number
-from meanfield.errors import NumericalError
+from meanfield.runtime.arguments import Floats, finite_array, number, one_of, require_memory, whole_number
+from meanfield.runtime.errors import NumericalError
 from meanfield.social import Adapted, Riccati, Weights
 from meanfield.social.matrices import gains
 from meanfield.social.riccati import newton

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from meanfield.arguments import Floats
+from meanfield.runtime.arguments import Floats
 from meanfield.social.riccati import Equation
 from meanfield.social.value_iteration import Iterate, Rule, update
 

@@ -14,9 +14,9 @@ import numpy as np
 from jax import Array
 from numpy.typing import ArrayLike
 
-from meanfield.arguments import Floats, finite_array, number, require_memory, whole_number
-from meanfield.errors import NumericalError
-from meanfield.precision import in_float64
+from meanfield.runtime.arguments import Floats, finite_array, number, require_memory, whole_number
+from meanfield.runtime.errors import NumericalError
+from meanfield.runtime.precision import in_float64
 from meanfield.social import SocialLQ
 from meanfield.social.matrices import frobenius, gains, square_root
 from particles.social.exploration import Behaviour

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from meanfield.arguments import one_of, whole_number
 from meanfield.plots.axes import axes_or_new
+from meanfield.runtime.arguments import one_of, whole_number
 from meanfield.social import SocialSolution
 from particles.social.learned import History
 from particles.social.plant import Record

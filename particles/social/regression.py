@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from meanfield.arguments import Floats
-from meanfield.errors import NumericalError
+from meanfield.runtime.arguments import Floats
+from meanfield.runtime.errors import NumericalError
 from meanfield.social import Riccati, Weights
 from meanfield.social.matrices import frobenius, symmetric
 from particles.social.sums import Fit

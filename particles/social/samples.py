@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from meanfield.arguments import Floats, finite_array
+from meanfield.runtime.arguments import Floats, finite_array
 from particles.social.plant import Record
 
 

@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from meanfield.arguments import Floats
-from meanfield.errors import NumericalError
+from meanfield.runtime.arguments import Floats
+from meanfield.runtime.errors import NumericalError
 
 DERIVATIVES = ("logarithm", "trapezoid", "left")
 MOST_BATCHES = 32

@@ -1,19 +1,19 @@
 """The catalogue: one file of claims a topic, each exporting `CLAIMS`."""
 
 TOPICS = {
-    "mcbo_existence": "mcbo/",
-    "mcbo_limit": "mcbo/",
-    "mcbo_energy": "mcbo/",
-    "mcbo_laplace": "mcbo/",
-    "mcbo_decay": "mcbo/",
-    "mcbo_algorithm": "mcbo/",
-    "algorithm2": "mcbo/",
-    "social_lq": "social-lq/",
-    "social_lq_offline": "social-lq/",
-    "social_lq_online": "social-lq/",
-    "control": "control/",
-    "classical_consensus": "classical/",
-    "classical_transitions": "classical/",
-    "classical_flows": "classical/",
+    "mcbo.existence": "mcbo/",
+    "mcbo.limit": "mcbo/",
+    "mcbo.energy": "mcbo/",
+    "mcbo.laplace": "mcbo/",
+    "mcbo.decay": "mcbo/",
+    "mcbo.algorithm_1": "mcbo/",
+    "mcbo.algorithm_2": "mcbo/",
+    "social_lq.known_model": "social-lq/",
+    "social_lq.offline": "social-lq/",
+    "social_lq.online": "social-lq/",
+    "mcbo.tables": "control/",
+    "classical.consensus": "classical/",
+    "classical.transitions": "classical/",
+    "classical.flows": "classical/",
 }
 """Each module, in the order of the report, with the prefix of its ids."""

@@ -3,7 +3,7 @@
 import jax
 import numpy as np
 
-from meanfield.arguments import Floats
+from meanfield.runtime.arguments import Floats
 from particles.control import published
 from particles.control.figures.study import Study
 from particles.control.plots import panels

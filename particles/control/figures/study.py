@@ -7,8 +7,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from meanfield.files import replacing
 from meanfield.results import as_code
+from meanfield.runtime.files import replacing
 from particles.control.problem import Task
 from particles.control.scoring import Score, score
 from particles.control.training import Training, train

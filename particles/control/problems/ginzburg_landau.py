@@ -9,8 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from meanfield.arguments import Floats, number, whole_number
-from meanfield.precision import in_float64
+from meanfield.runtime.arguments import Floats, number, whole_number
+from meanfield.runtime.precision import in_float64
 from particles.control.policies import AnyPolicy
 from particles.control.problem import ControlledSDE, Reference
 from particles.control.recipe import Recipe

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from meanfield.arguments import Floats
+from meanfield.runtime.arguments import Floats
 from particles.control.problem import Problem
 from particles.control.recipe import Recipe
 

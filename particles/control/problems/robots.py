@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from meanfield.arguments import Floats, whole_number
+from meanfield.runtime.arguments import Floats, whole_number
 from particles.control.problem import ControlledSDE, Reference
 from particles.control.recipe import Recipe
 

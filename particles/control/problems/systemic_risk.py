@@ -7,8 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from meanfield.arguments import Floats, number, whole_number
-from meanfield.laws import Gaussian, Law, Mixture, PointMass, checked_law
+from meanfield.core.laws import Gaussian, Law, Mixture, PointMass, checked_law
+from meanfield.runtime.arguments import Floats, number, whole_number
 from particles.control.problem import ControlledSDE, Reference
 from particles.control.recipe import Recipe
 

@@ -1,0 +1,1 @@
+"""Many runs of one engine: sweeps, success rates and gradients."""

@@ -1,0 +1,1 @@
+"""What a model is: its equation, its state space, and the laws that it acts on."""

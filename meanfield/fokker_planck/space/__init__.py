@@ -1,0 +1,1 @@
+"""The discretisation in space: cells, fluxes and quadrature."""

@@ -1,0 +1,80 @@
+"""Convolution by FFT: a table on the cell centres, read anywhere in the window by quintic interpolation."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from meanfield.core.measure import if_periodic, kernel_values
+from meanfield.core.state import at_each
+from meanfield.fokker_planck.space.grid import GHOSTS, Grid, Window, along
+from meanfield.runtime.errors import NumericalError, require
+
+TAPS = np.arange(1 - GHOSTS, 1 + GHOSTS)
+"""The nodes that interpolate between nodes 0 and 1."""
+_LAGRANGE = np.linalg.inv(np.vander(TAPS.astype(float)))
+
+
+def convolved(kernel: Callable[[Array], Any], x: Array, sources: Array, grid: Grid, window: Window) -> Any:
+    """The sum of `kernel(x - y) sources[..., y]` over the cell centres `y` of the first `len(x)` axes.
+
+    Only the last step uses `x`, so under `vmap` all points share one table.
+    """
+    dim = len(x)
+    cells, axes = grid.cells[:dim], range(-dim, 0)
+    # With this much padding no source wraps round to a node that the interpolation reads.
+    lengths = [n if grid.wraps(axis) else _smooth_length(2 * (n + GHOSTS)) for axis, n in enumerate(cells)]
+    # Offsets that pair no source with such a node are clipped, to keep a growing kernel's rounding small.
+    steps = [
+        np.clip(np.fft.ifftshift(np.arange(size) - size // 2), 1 - n - GHOSTS, n + GHOSTS - 1)
+        for size, n in zip(lengths, cells, strict=True)
+    ]
+    offsets = Window(np.zeros(dim), window.log_width).states(None, steps)
+    spectrum = jnp.fft.rfftn(sources, lengths, axes)
+
+    widths = jnp.exp(window.log_width[:dim])
+    wraps = np.array([grid.wraps(axis) for axis in range(dim)])
+    place = (x - window.centre[:dim]) / widths + (np.array(cells) - 1) / 2
+    inside = jnp.all(wraps | ((place >= -1) & (place < np.array(cells))))
+    outside = NumericalError("On a grid, convolve reads only points in the window. Use pairwise for others.")
+    place = require(inside, place, outside)
+    if wraps.any():
+        place = if_periodic(kernel, widths * np.array(cells) * wraps, place)
+    too_narrow = NumericalError(
+        "The kernel of convolve has a peak narrower than a cell. Raise cells, or widen it."
+    )
+    place = require(_is_resolved(kernel, widths), place, too_narrow)
+
+    def read(values: Array) -> Array:
+        table = jnp.fft.irfftn(jnp.fft.rfftn(jnp.asarray(values, float), axes=axes) * spectrum, lengths, axes)
+        return _interpolated(table, place)
+
+    return jax.tree.map(read, at_each(kernel, offsets))
+
+
+def _smooth_length(size: int) -> int:
+    from scipy.fft import next_fast_len
+
+    return int(next_fast_len(size, real=True))
+
+
+def _interpolated(table: Array, place: Array) -> Array:
+    """The last axes of `table`, which wrap round, at fractional indices."""
+    dim, below = len(place), jnp.floor(place)
+    nodes = [along((below[a].astype(int) + TAPS) % table.shape[a - dim], a, dim) for a in range(dim)]
+    values = table[(..., *nodes)]
+    for fraction in (place - below)[::-1]:
+        values = jnp.sum(values * jnp.polyval(_LAGRANGE, fraction), -1)
+    return values
+
+
+def _is_resolved(kernel: Callable[[Array], Any], widths: Array) -> Array:
+    """Whether the table sees what lies within a cell of 0. A Gaussian's slope needs 2/3 of a cell's width."""
+    ways = np.vstack([np.eye(len(widths)), -np.eye(len(widths))])
+    lengths = np.append([0, 1, 2], np.geomspace(1e-3, 0.7, 13))
+    offsets = widths[:, None] * (lengths[:, None, None] * ways).reshape(-1, len(widths)).T
+    sizes = jnp.abs(kernel_values(kernel, offsets))
+    return ~(sizes[:, 3 * len(ways) :].max() > 1.2 * sizes[:, : 3 * len(ways)].max())

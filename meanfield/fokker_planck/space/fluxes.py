@@ -1,0 +1,142 @@
+"""Fourth-order fluxes F = drift rho - div(noise noise' rho) / 2, and the update that keeps cells positive."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from meanfield.core.model import Equation, MatrixNoise, diffusion_matrix
+from meanfield.core.state import at_each, coordinate, layout_of, unless_it_varies
+from meanfield.fokker_planck.space.grid import Grid, Window, along, centres, faces, span, stencil
+from meanfield.fokker_planck.space.quadrature import GridMeasure
+
+# Weights on the six cells around a face: fifth-order upwinding is CENTRAL - sign(velocity) UPWIND.
+CENTRAL = np.array([1, -8, 37, 37, -8, 1]) / 60
+UPWIND = np.array([-1, 5, -10, 10, -5, 1]) / 60
+FACE_SLOPE = np.array([-2, 25, -245, 245, -25, 2]) / 180
+FACE_VALUE = np.array([-1, 7, 7, -1]) / 12
+CELL_SLOPE = np.array([1, -8, 0, 8, -1]) / 12
+GAUSS_NODE = 1 / np.sqrt(12)
+
+# The time step times these gives the share of the integrator's stable range that a term uses.
+ADVECTION_COST = 1 / 3.0
+DIFFUSION_COST = 272 / 45 / 13.9
+
+
+def fluxes(equation: Equation, mu: GridMeasure, motion: Window) -> tuple[list[Array], Array]:
+    """The flux through the faces of each axis, and the reciprocal of the longest stable step.
+
+    `motion` is the time derivative of the window.
+    """
+    grid, results = mu.grid, []
+    spreads, stiffness = _spreads(equation, mu)
+    for axis, n in enumerate(grid.cells):
+        is_open = along(grid.wraps(axis) | (np.abs(faces(n)) < n / 2), axis, len(grid.cells))
+        velocity, slopes = _face_velocity(equation, mu, motion, axis)
+        padded = grid.padded(mu.masses, axis)
+        flux = velocity * stencil(padded, axis, CENTRAL, n + 1)
+        flux -= jnp.abs(velocity) * stencil(padded, axis, UPWIND, n + 1)
+        for other, slope in slopes.items():
+            across = stencil(grid.smoothed(padded, other, (-0.5, 0, 0.5)), axis, (0.5, 0.5), n + 1)
+            flux += slope * across / 12
+        for (row, column), spread in spreads.items():
+            if row == column == axis:
+                flux -= stencil(spread(axis), axis, FACE_SLOPE, n + 1)
+            elif axis in (row, column):
+                slope = grid.smoothed(spread(axis), row + column - axis, CELL_SLOPE)
+                flux -= stencil(slope, axis, FACE_VALUE, n + 1)
+        if grid.wraps(axis):  # The first and last face are one face, whatever rounding says.
+            flux = jnp.concatenate([span(flux, axis, 0, n), span(flux, axis, 0, 1)], axis)
+        results.append(jnp.where(is_open, flux, 0))
+        speed = jnp.where(is_open, jnp.abs(velocity), 0)
+        stiffness += ADVECTION_COST * jnp.maximum(span(speed, axis, 0, -1), span(speed, axis, 1, None))
+    return jax.lax.optimization_barrier(results), jnp.max(stiffness)
+
+
+def transported(grid: Grid, masses: Array, fluxes: Sequence[Array], dt: Array) -> Array:
+    """One Euler step in which no cell gives away more than it holds."""
+    outflow = dt * sum(
+        jnp.maximum(span(flux, axis, 1, None), 0) + jnp.maximum(-span(flux, axis, 0, -1), 0)
+        for axis, flux in enumerate(fluxes)
+    )
+    allowed = dt * jnp.where(outflow > masses, masses / outflow, 1)
+    allowed = jax.lax.optimization_barrier(allowed)
+    result = jnp.maximum(masses - outflow, 0)
+    for axis, flux in enumerate(fluxes):
+        widths = [(1, 1) if other == axis else (0, 0) for other in grid.axes]
+        donors = jnp.pad(allowed, widths, "wrap" if grid.wraps(axis) else "constant")
+        result += span(donors, axis, 0, -2) * jnp.maximum(span(flux, axis, 0, -1), 0)
+        result += span(donors, axis, 2, None) * jnp.maximum(-span(flux, axis, 1, None), 0)
+    return result
+
+
+def _face_velocity(
+    equation: Equation, mu: GridMeasure, motion: Window, axis: int
+) -> tuple[Array, dict[int, Array]]:
+    """The velocity through each face relative to the window: its average, and its slopes along the face."""
+    grid, window = mu.grid, mu.window
+    nodes = [faces(n) if other == axis else centres(n) for other, n in enumerate(grid.cells)]
+    stretching = motion.log_width[axis] * along(nodes[axis], axis, len(nodes))
+
+    def velocity(nodes: Sequence[Array]) -> Array:
+        states = window.states(layout_of(mu.points), nodes)
+        drift = at_each(lambda z: coordinate(equation(z)[0], axis), states)
+        return (drift - motion.centre[axis]) * jnp.exp(-window.log_width[axis]) - stretching
+
+    return _average_and_slopes(velocity, nodes, [other for other in grid.axes if other != axis])
+
+
+def _spreads(
+    equation: Equation, mu: GridMeasure
+) -> tuple[dict[tuple[int, int], Callable[[int], Array]], Array]:
+    """Cell averages of (noise noise' rho) / 2 by matrix entry, each padded on request, and their stiffness."""
+    grid, widths = mu.grid, jnp.exp(mu.window.log_width)
+
+    def entries(z: Any) -> dict[tuple[int, int], Array]:
+        noise = equation(z)[1]
+        if isinstance(noise, MatrixNoise):
+            matrix = diffusion_matrix(noise) / jnp.outer(widths, widths) / 2
+            return {(row, column): matrix[row, column] for row in grid.axes for column in grid.axes[row:]}
+        return {(axis, axis): (coordinate(noise, axis) / widths[axis]) ** 2 / 2 for axis in grid.axes}
+
+    def on_nodes(nodes: Sequence[Array]) -> Any:
+        return at_each(entries, mu.window.states(layout_of(mu.points), nodes))
+
+    slopes: dict[int, Any] = {}
+    if constant := unless_it_varies(entries, mu.points):
+        averages = constant[0]
+    else:
+        averages, slopes = _average_and_slopes(on_nodes, [centres(n) for n in grid.cells], grid.axes)
+
+    def spread(entry: tuple[int, int]) -> Callable[[int], Array]:
+        if not slopes:
+            return lambda axis: averages[entry] * grid.padded(mu.masses, axis)
+        product = averages[entry] * mu.masses
+        product += sum(slopes[a][entry] * grid.smoothed(mu.masses, a, (-0.5, 0, 0.5)) for a in slopes) / 12
+        return lambda axis: grid.padded(product, axis)
+
+    stiffness = DIFFUSION_COST * jnp.asarray(sum(map(jnp.abs, averages.values())))
+    return {entry: spread(entry) for entry in averages}, stiffness
+
+
+def _average_and_slopes(
+    function: Callable[[Sequence[Array]], Any], nodes: Sequence[Any], axes: Sequence[int]
+) -> tuple[Any, dict[int, Any]]:
+    """From two Gauss nodes along each of `axes`, so that nothing is evaluated outside the box."""
+    function = jax.jit(function)  # Traced once for all the shifts.
+
+    def shifted(axis: int, shift: float) -> Any:
+        return function([x + shift if other == axis else x for other, x in enumerate(nodes)])
+
+    pairs = {axis: (shifted(axis, -GAUSS_NODE), shifted(axis, GAUSS_NODE)) for axis in axes}
+    terms = [jax.tree.map(lambda low, high: (low + high) / 2, *pair) for pair in pairs.values()]
+    if len(axes) != 1:
+        terms.append(jax.tree.map(lambda middle: (1 - len(axes)) * middle, function(nodes)))
+    slopes = {
+        axis: jax.tree.map(lambda low, high: (high - low) / (2 * GAUSS_NODE), *pair)
+        for axis, pair in pairs.items()
+    }
+    return jax.tree.map(lambda *parts: sum(parts[1:], parts[0]), *terms), slopes

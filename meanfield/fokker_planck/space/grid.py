@@ -1,0 +1,107 @@
+"""The cells, where they lie, and stencils on them."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from meanfield.core.state import State, coordinate_names, unflatten
+from meanfield.runtime.arguments import Floats
+
+GHOSTS = 3
+
+# Row k gives the cubic through the four cells nearest a wall, 3 - k cells beyond it.
+_EXTRAPOLATION = np.array([[20, -45, 36, -10], [10, -20, 15, -4], [4, -6, 4, -1]], float)
+
+
+class Window(NamedTuple):
+    """Where the grid lies: the middle of each axis, and the logarithm of its cell width."""
+
+    centre: Any
+    log_width: Any
+
+    def edges(self, cells: Sequence[int]) -> list[Floats]:
+        centres, widths = np.asarray(self.centre), np.exp(np.asarray(self.log_width))
+        return [c + h * faces(n) for c, h, n in zip(centres, widths, cells, strict=True)]
+
+    def coordinates(self, layout: Any, cells: Sequence[int]) -> dict[str, Floats]:
+        """The cell centres of each axis, by its name."""
+        middles = ((axis[1:] + axis[:-1]) / 2 for axis in self.edges(cells))
+        return dict(zip(coordinate_names(layout, len(cells)), middles, strict=True))
+
+    def states(self, layout: Any, nodes: Sequence[Any]) -> State:
+        """The states on the tensor product of `nodes`, which are in cell units."""
+        axes = [self.centre[a] + jnp.exp(self.log_width[a]) * x for a, x in enumerate(nodes)]
+        mesh = jnp.meshgrid(*axes, indexing="ij")
+        return jnp.stack(mesh) if layout is None else layout(*map(jnp.stack, unflatten(layout, mesh)))
+
+
+class Grid(NamedTuple):
+    """What a compiled solver is specific to. `follows` marks the axes that move with the law."""
+
+    cells: tuple[int, ...]
+    periodic: tuple[bool, ...]
+    follows: tuple[bool, ...]
+    subcells: int
+    mirroring: Any = None
+    """`(axis, 2)`: how far each wall's ghost cells are mirror images in place of extrapolations."""
+
+    @property
+    def axes(self) -> range:
+        return range(len(self.cells))
+
+    def wraps(self, axis: int) -> bool:
+        return self.periodic[axis] and not self.follows[axis]
+
+    def padded(self, values: Array, axis: int) -> Array:
+        """`values` with ghost cells on one axis. At a wall they are extrapolated, which keeps order 4."""
+        if self.wraps(axis):
+            before, after = span(values, axis, -GHOSTS, None), span(values, axis, 0, GHOSTS)
+        else:
+            n = values.shape[axis]
+            before = _ghosts(values, axis, range(4), _EXTRAPOLATION)
+            after = _ghosts(values, axis, range(n - 1, n - 5, -1), _EXTRAPOLATION[::-1])
+            if self.mirroring is not None:
+                before += self.mirroring[axis, 0] * (jnp.flip(span(values, axis, 0, GHOSTS), axis) - before)
+                after += self.mirroring[axis, 1] * (jnp.flip(span(values, axis, -GHOSTS, None), axis) - after)
+        return jax.lax.optimization_barrier(jnp.concatenate([before, values, after], axis))
+
+    def smoothed(self, values: Array, axis: int, weights: Sequence[Any]) -> Array:
+        """A centred stencil of odd length along one axis."""
+        return stencil(self.padded(values, axis), axis, weights, values.shape[axis])
+
+
+def _ghosts(values: Array, axis: int, nearest: range, table: Floats) -> Any:
+    columns = (along(column, axis, values.ndim) for column in table.T)
+    return sum(column * span(values, axis, i, i + 1) for column, i in zip(columns, nearest, strict=True))
+
+
+def centres(n: int) -> Floats:
+    return np.arange(n) - (n - 1) / 2
+
+
+def faces(n: int) -> Floats:
+    return centres(n + 1)
+
+
+def along(vector: Any, axis: int, ndim: int) -> Any:
+    """A vector, shaped to broadcast along one axis."""
+    return vector.reshape([-1 if other == axis else 1 for other in range(ndim)])
+
+
+def span(values: Array, axis: int, start: int, stop: int | None) -> Array:
+    return jax.lax.slice_in_dim(values, start, stop, axis=axis)
+
+
+def stencil(padded: Array, axis: int, weights: Sequence[Any], size: int) -> Any:
+    """`size` weighted sums of neighbours, centred in `padded`."""
+    first = (padded.shape[axis] - size - len(weights) + 1) // 2
+    terms = [
+        weight * span(padded, axis, start, start + size)
+        for start, weight in enumerate(weights, first)
+        if np.any(weight)
+    ]
+    return sum(terms[1:], terms[0])

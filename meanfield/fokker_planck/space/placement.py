@@ -1,0 +1,131 @@
+"""Putting a law on a grid: the box, the cells, the first window, and moving mass from a window into the box."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from meanfield.core.laws import Law
+from meanfield.core.model import Model
+from meanfield.fokker_planck.space.grid import Grid, Window
+from meanfield.runtime.arguments import Floats, finite_array, require_memory, whole_number
+
+SINGULAR_WIDTH = 1e-6
+"""The standard deviation given to a coordinate that starts at one value, relative to that value's size."""
+MASS_OUTSIDE_BOX = 0.01
+MOST_AXES = 4
+FEWEST_CELLS = 8
+COPIES_OF_GRID = 80
+SUBCELLS = {1: 8, 2: 6, 3: 3, 4: 2}
+"""By the number of coordinates of the position."""
+CELLS_PER_DEVIATION = 3.0
+"""A box takes over an axis from the window once it resolves the law this well."""
+
+
+def walls_of(box: Any, periods: Sequence[float | None]) -> Floats:
+    """`(d, 2)`: the ends of each axis, infinite where the window follows the law for good."""
+    if box is None:
+        return np.array([[-0.5, 0.5]]) * [[period or np.inf] for period in periods]
+    walls = np.atleast_2d(finite_array("box", box))
+    if walls.shape != (len(periods), 2) or (walls[:, 0] >= walls[:, 1]).any():
+        raise ValueError(f"box must be {len(periods)} pairs (low, high) with low < high; got {box!r}.")
+    for (low, high), period in zip(walls, periods, strict=True):
+        if period is not None and not math.isclose(high - low, period, rel_tol=1e-6):
+            raise ValueError(f"box gives ({low:g}, {high:g}) to an axis whose period is {period:g}.")
+    return walls
+
+
+def grid_for(
+    model: Model, law: Law, cells: Any, subcells: int | None, walls: Floats, periods: tuple[float | None, ...]
+) -> Grid:
+    if np.shape(cells) not in ((), (law.dim,)):
+        raise ValueError(f"cells must be one number or {law.dim} of them; got {cells!r}.")
+    counts = tuple(whole_number("cells", n, at_least=FEWEST_CELLS) for n in np.broadcast_to(cells, law.dim))
+    size = 8.0 * COPIES_OF_GRID * math.prod(counts)
+    if law.dim > MOST_AXES:
+        raise ValueError(
+            f"law has {law.dim} coordinates and a grid has at most {MOST_AXES} axes; this one would need "
+            f"about {size / 1e9:,.1f} GB. Use particles."
+        )
+    dim = law.dim // len(model.state._fields) if model.state else law.dim
+    subcells = SUBCELLS[dim] if subcells is None else whole_number("subcells", subcells)
+    size += 8.0 * 8 * math.prod(n * subcells for n in counts[:dim]) * hasattr(model, "objective")
+    require_memory(f"cells = {counts}", size, "Use fewer cells.")
+    periodic = tuple(period is not None for period in periods)
+    if any((law.mean < walls[:, 0]) | (law.mean > walls[:, 1]) > np.array(periodic)):
+        raise ValueError(f"law has its mean {law.mean.tolist()} outside box {walls.tolist()}.")
+    # A start too narrow for the box gets a window of its own until it has spread.
+    narrow = deviations(law) * counts < CELLS_PER_DEVIATION / 2 * np.diff(walls)[:, 0]
+    return Grid(counts, periodic, tuple(narrow.tolist()), subcells)
+
+
+def deviations(law: Law) -> Floats:
+    own, size = np.sqrt(np.diag(law.cov)), np.abs(law.mean)
+    return np.where(own > 1e-9 * size, own, SINGULAR_WIDTH * np.maximum(size, 1e-2))
+
+
+def first_reach(law: Law) -> Floats:
+    """The standard deviations that a window spans each way: seven, unless the law has far parts."""
+    return np.maximum(7, 7 / 6 * np.abs(law.bounds() - law.mean).max(0) / deviations(law))
+
+
+def window_on(grid: Grid, walls: Floats, centre: Floats, extent: Floats) -> Window:
+    """The box itself, except on the axes that follow the law."""
+    low, high = np.where(np.array(grid.follows)[:, None], 0, walls).T
+    centre, extent = (
+        np.where(grid.follows, centre, (low + high) / 2),
+        np.where(grid.follows, extent, high - low),
+    )
+    return Window(centre, np.log(extent / grid.cells))
+
+
+def first_masses(law: Law, grid: Grid, window: Window) -> Floats:
+    from scipy.special import ndtr
+
+    edges, spread = window.edges(grid.cells), deviations(law)
+    # A coordinate with a single value is independent of the others, so its width is a separate factor.
+    singular = np.flatnonzero(spread > np.sqrt(np.diag(law.cov)))
+    profiles = {axis: np.diff(ndtr((edges[axis] - law.mean[axis]) / spread[axis])) for axis in singular}
+    for axis in singular:
+        edges[axis] = law.mean[axis] + spread[axis] * np.array([-1e3, 1e3])
+    reach = 1.5 * np.abs(law.bounds() - window.centre).max(0)
+    masses = _folded(law.cell_masses, edges, [grid.wraps(axis) for axis in grid.axes], reach)
+    for axis, profile in profiles.items():
+        masses = masses * profile.reshape(-1, *[1] * (law.dim - 1 - axis))
+    if masses.sum() < 1 - MASS_OUTSIDE_BOX:
+        raise ValueError(f"{1 - masses.sum():.1%} of law lies outside box. Widen box, or leave it out.")
+    return masses / masses.sum()
+
+
+def remapped(masses: Floats, old: Window, new: Window, grid: Grid, axis: int) -> Floats:
+    """The masses on the cells that `new` has on one axis, by a quintic spline of their running sum."""
+    from scipy.interpolate import make_interp_spline
+
+    source, target = old.edges(grid.cells)[axis], new.edges(grid.cells)[axis]
+    running = np.cumsum(np.insert(np.moveaxis(masses, axis, 0), 0, 0, axis=0), axis=0)
+    spline = make_interp_spline(source, running, k=5)
+
+    def cell_masses(edges: Sequence[Floats]) -> Floats:
+        inside = np.clip(edges[0], source[0], source[-1])
+        inside[[0, -1]] = source[[0, -1]]  # What pokes through a wall belongs to the cell at that wall.
+        return np.maximum(np.diff(spline(inside), axis=0), 0)
+
+    reach = np.abs(source - new.centre[axis]).max(keepdims=True)
+    result = np.moveaxis(_folded(cell_masses, [target], [grid.periodic[axis]], reach), 0, axis)
+    return result / result.sum()
+
+
+def _folded(
+    cell_masses: Callable[[Sequence[Floats]], Floats], edges: list[Floats], wraps: list[bool], reach: Floats
+) -> Floats:
+    """Cell masses in which each periodic axis collects all its images within `reach` of its middle."""
+    sizes = {axis: len(edges[axis]) - 1 for axis in np.flatnonzero(wraps)}
+    for axis, n in sizes.items():
+        low, high = edges[axis][[0, -1]]
+        turns = math.ceil(reach[axis] / (high - low) + 1e-9)
+        edges[axis] = low + (high - low) * np.arange(-turns * n, (turns + 1) * n + 1) / n
+    masses = cell_masses(edges)
+    for axis, n in sizes.items():
+        masses = masses.reshape(*masses.shape[:axis], -1, n, *masses.shape[axis + 1 :]).sum(axis)
+    return masses

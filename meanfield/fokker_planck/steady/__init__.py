@@ -1,0 +1,1 @@
+"""Steady states of the discretised Fokker-Planck equation, their spectra and their continuation."""

@@ -1,0 +1,1 @@
+"""Time stepping of the discretised Fokker-Planck equation."""

@@ -1,0 +1,147 @@
+"""Checkpoints of long runs: a NumPy archive of named arrays, and a JSON header that says which run it is."""
+
+import os
+import re
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import equinox as eqx
+import jax
+import numpy as np
+
+from meanfield.core.model import with_traced_numbers
+from meanfield.results import as_code
+from meanfield.runtime.arguments import Floats
+from meanfield.runtime.files import read_archive, writable, write_archive
+from meanfield.runtime.fingerprints import as_numbers, fingerprint, is_key, toolkit
+
+FORMAT_VERSION = 1
+LONGEST_GAP = 60.0
+
+Location = str | os.PathLike[str] | None
+
+
+class CheckpointError(ValueError):
+    """The file is damaged or belongs to another run. It is left as it was."""
+
+
+class Checkpoint:
+    """The file of the run that `settings` describe. Without a path nothing is kept.
+
+    Attributes:
+        arrays: what the file held when the run began; empty if there was none.
+    """
+
+    def __init__(self, path: Location, **settings: Any) -> None:
+        if not isinstance(path, str | os.PathLike | None):
+            raise TypeError(f"checkpoint must be the path of a file, like 'run.npz'; got {path!r}.")
+        self.path = None if path is None else writable(path)
+        self.arrays: dict[str, Any] = {}
+        self._began = self._due = time.perf_counter()
+        self._programs: dict[str, str] = {}
+        if self.path is not None:
+            self._settings = {name: _as_text(item) for name, item in settings.items()}
+            if self.path.exists():
+                self._read(self.path)
+
+    def _read(self, path: Path) -> None:
+        try:
+            header, self.arrays = read_archive(path)
+        except ValueError as error:
+            raise self._refusal("is damaged, or is no checkpoint") from error
+        if (version := header.get("checkpoint_format")) != FORMAT_VERSION:
+            raise self._refusal(f"has checkpoint format {version}, and this release reads {FORMAT_VERSION}")
+        for name in self._settings | header["settings"]:
+            if (theirs := header["settings"].get(name)) != (ours := self._settings.get(name)):
+                raise self._refusal(f"belongs to a run with {name} = {theirs!s:.300}, not {ours!s:.300}")
+        self._programs = header["programs"]
+
+    def belongs_to(self, function: Callable[..., Any], *arguments: Any) -> None:
+        """Refuse a file that was written for another computation, in ways that settings cannot show."""
+        if self.path is not None:
+            ours = fingerprint(function, *arguments)
+            if self.arrays and self._programs.get(toolkit(), ours) != ours:
+                raise self._refusal(
+                    "was written with other code or data in the model, its start or a monitor"
+                )
+            self._programs[toolkit()] = ours
+
+    def restored(self, name: str, like: Any) -> Any:
+        """The pytree that was written under `name`, which has the structure of `like`."""
+
+        def leaf(path: Any, blank: Any) -> Any:
+            if (stored := self.arrays.get(_label(name, path))) is None:
+                raise self._refusal(f"belongs to a run without {_label(name, path)}")
+            return jax.random.wrap_key_data(stored, impl="threefry2x32") if is_key(blank) else stored
+
+        return jax.tree.map_with_path(leaf, like)
+
+    def confirm(self, name: str, probe: Any) -> None:
+        """Refuse unless `probe` repeats what was written under `name`. This outlasts an upgrade."""
+        for old, new in zip(*map(jax.tree.leaves, (self.restored(name, probe), probe)), strict=True):
+            # Another processor may round differently.
+            size = np.abs(old[np.isfinite(old)]).max(initial=1e-5)
+            slack = 8 * np.sqrt(np.finfo(old.dtype).eps) * size
+            if old.shape != np.shape(new) or not np.allclose(old, new, rtol=0, atol=slack, equal_nan=True):
+                raise self._refusal(
+                    "was written with other code or data: the same step now gives other values"
+                )
+
+    def is_due(self) -> bool:
+        return self.path is not None and time.perf_counter() >= self._due
+
+    def write(self, **trees: Any) -> None:
+        """Replace the file, and set the time of the next write."""
+        if self.path is None:
+            return
+        began = time.perf_counter()
+        arrays = {
+            _label(name, path): as_numbers(leaf)
+            for name, tree in trees.items()
+            for path, leaf in jax.tree.leaves_with_path(tree)
+        }
+        header = {"checkpoint_format": FORMAT_VERSION, "settings": self._settings, "programs": self._programs}
+        write_archive(self.path, header, arrays)
+        # A kill costs at most a tenth of the time so far, unless writing would then take over a twentieth.
+        now = time.perf_counter()
+        self._due = now + max(min(LONGEST_GAP, (now - self._began) / 10), 20 * (now - began))
+
+    def _refusal(self, reason: str) -> CheckpointError:
+        return CheckpointError(f"{self.path} {reason}. Delete it, or give checkpoint another path.")
+
+
+class Pieces(Checkpoint):
+    """The checkpoint of a job that is made of many runs."""
+
+    _confirmed = False
+
+    def remembered(self, name: str, compute: Callable[[], Floats]) -> Floats:
+        """`compute()`, unless the file holds it. The first piece is computed again, to confirm the code."""
+        if self.path is None:
+            return compute()
+        if name not in self.arrays:
+            self.arrays[name] = compute()
+            if self.is_due():
+                self.flush()
+        elif not self._confirmed:
+            self.confirm(name, compute())
+        self._confirmed = True
+        return self.arrays[name]
+
+    def flush(self) -> None:
+        self.write(**self.arrays)
+
+
+def _as_text(setting: Any) -> str:
+    """The same for 1 and 1.0 in a model, and without the addresses of objects."""
+    return re.sub(
+        r" at 0x\w+",
+        "",
+        as_code(with_traced_numbers(setting) if isinstance(setting, eqx.Module) else setting),
+    )
+
+
+def _label(name: str, path: Any) -> str:
+    return f"{name}/{jax.tree_util.keystr(path, simple=True, separator='/')}" if path else name

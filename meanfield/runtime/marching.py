@@ -1,0 +1,151 @@
+"""The compiled time loop of every engine: short chunks, so that Ctrl-C works and progress shows."""
+
+import contextlib
+import operator
+import time
+from collections.abc import Callable, Iterator
+from importlib.util import find_spec
+from typing import Any, NamedTuple, Protocol
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from meanfield.runtime.arguments import Floats, finite_array
+from meanfield.runtime.compilation import compiled
+
+DEFAULT_SAVES = 21
+SAVES_PER_CHUNK = 24
+SECONDS_PER_CHUNK = 0.25
+SECONDS_BEFORE_PROGRESS = 2.0
+
+
+class System(Protocol):
+    """A pytree that an engine hands to `march`. Its state has a scalar attribute `clock`."""
+
+    def step(self, state: Any, stop: Array) -> Any:
+        """Take one step that does not pass `stop`."""
+
+    def observe(self, state: Any) -> Any:
+        """A pytree of arrays."""
+
+    def halted(self, state: Any) -> Array | bool:
+        """Whether the host must look at the state before the run goes on."""
+
+
+class Chunk(NamedTuple):
+    before: Any
+    after: Any
+    saved: Any
+    """The observations at the stops reached, along a first axis."""
+    latest: Any
+    """The observation of `after`, which need not be at a stop."""
+
+
+def saved_times(times: Any, t_end: float) -> Floats:
+    """The sorted, distinct times to save, ending at `t_end`."""
+    if times is None:
+        return np.unique(np.linspace(0, t_end, DEFAULT_SAVES))
+    times = finite_array("times", times).ravel()
+    slack = 1e-6 * t_end  # Forgives times that were computed in single precision.
+    if times.size and (times.min() < 0 or times.max() > t_end + slack):
+        raise ValueError(f"times must lie in [0, t_end = {t_end:g}]; got {times.min():g} to {times.max():g}.")
+    return np.unique([*times[times < t_end - slack], t_end])
+
+
+def advance(system: System, state: Any, stops: Any, limits: Any) -> tuple[Any, Any, Array]:
+    """Run through the first `limits[0]` stops, for at most `limits[1]` steps, observing at each."""
+    count, budget = limits
+
+    def on_the_way(state: Any, steps: Array, stop: Array) -> Array:
+        return (state.clock < stop) & (steps < budget) & ~jnp.asarray(system.halted(state))
+
+    def to_next_stop(carry: tuple[Any, ...]) -> tuple[Any, ...]:
+        state, steps, rows, index, _ = carry
+        state, steps = jax.lax.while_loop(
+            lambda inner: on_the_way(*inner, stops[index]),
+            lambda inner: (system.step(inner[0], stops[index]), inner[1] + 1),
+            (state, steps),
+        )
+        rows = jax.tree.map(lambda row, value: row.at[index].set(value), rows, system.observe(state))
+        arrived = state.clock >= stops[index]
+        return state, steps, rows, index + 1, arrived
+
+    shapes = jax.eval_shape(lambda state: system.observe(state), state)
+    rows = jax.tree.map(lambda leaf: jnp.zeros((len(stops), *leaf.shape), leaf.dtype), shapes)
+    state, _, rows, written, arrived = jax.lax.while_loop(
+        lambda carry: (carry[3] < count) & carry[4], to_next_stop, (state, 0, rows, 0, True)
+    )
+    return state, rows, jnp.stack([written, written - 1 + arrived])
+
+
+def traced_step(system: System, state: Any) -> Any:
+    """All that a run computes, for a checkpoint's fingerprint."""
+    return system.step(state, jnp.ones(())), system.observe(state)
+
+
+def one_step(system: System, state: Any) -> tuple[Any, Any]:
+    """The next state and its observation, from the program that `march` runs."""
+    after, rows, _ = compiled(advance, system)(state, np.full(SAVES_PER_CHUNK, 1e300), np.array([1, 1]))
+    return after, jax.tree.map(lambda table: np.asarray(table)[0], rows)
+
+
+def march(
+    system: System,
+    state: Any,
+    stops: Floats,
+    *,
+    budget: float,
+    progress: bool,
+    agreed: Callable[[float], float] = float,
+) -> Iterator[Chunk]:
+    """Run to the last of `stops`. `budget` is the steps of the first chunk; timing sizes the others.
+
+    `agreed` gives every process of a distributed run the same budget.
+    """
+    end, run = stops.max(initial=0), compiled(advance, system)
+    with progress_bar(progress) as show:
+        while len(stops):
+            began = time.perf_counter()
+            limits = np.array([min(len(stops), SAVES_PER_CHUNK), max(1, int(agreed(budget)))])
+            after, rows, counts = run(state, np.resize(stops, SAVES_PER_CHUNK), limits)
+            written, reached = np.asarray(counts)
+            tables = jax.tree.map(np.asarray, rows)
+            budget = min(1e9, limits[1] * min(16, SECONDS_PER_CHUNK / (time.perf_counter() - began)))
+            saved, latest = (
+                jax.tree.map(operator.itemgetter(at), tables) for at in (np.arange(reached), written - 1)
+            )
+            yield Chunk(state, after, saved, latest)
+            state, stops = after, stops[reached:]
+            if len(stops):
+                show(float(state.clock) / end)
+
+
+def joined(parts: list[Any], join: Callable[..., Any] = np.concatenate) -> Any:
+    """One pytree of NumPy arrays from many."""
+    return jax.tree.map(lambda *leaves: join(leaves), *parts)
+
+
+@contextlib.contextmanager
+def progress_bar(wanted: bool, label: str = "Running") -> Iterator[Callable[[float], None]]:
+    """A function that shows the share done, on a terminal or in a notebook, once a run proves long."""
+    with contextlib.ExitStack() as stack:
+        bar: Any = None
+        began = 0.0
+
+        def show(share: float) -> None:
+            nonlocal bar, began
+            began = began or time.perf_counter()  # The wait for the compiler is over by the first call.
+            if bar is None and wanted and time.perf_counter() - began > SECONDS_BEFORE_PROGRESS:
+                from rich.console import Console
+                from rich.progress import Progress
+
+                console = Console(stderr=True)
+                hidden = not (console.is_terminal or (console.is_jupyter and find_spec("ipywidgets")))
+                bar = stack.enter_context(Progress(console=console, transient=True, disable=hidden))
+                bar.add_task(label, total=1)
+            if bar is not None:
+                bar.update(bar.task_ids[0], completed=share)
+
+        yield show

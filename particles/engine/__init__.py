@@ -1,0 +1,1 @@
+"""The N-particle system of any model."""

@@ -1,0 +1,173 @@
+"""Synchronous coupling: each particle beside a copy with the same start and noise that feels the limit law."""
+
+import functools
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from meanfield.core.laws import Law
+from meanfield.core.measure import Measure
+from meanfield.core.model import Model, measure_of, objective_of, tracing_advice
+from meanfield.core.state import State, flatten, position, unflatten
+from meanfield.exact.flow import has_exact_flow
+from meanfield.exact.mixture import Components, MixtureMeasure
+from meanfield.monitors import Monitors
+from meanfield.runtime.arguments import require_memory, whole_number
+from meanfield.runtime.checkpoints import Checkpoint, Location
+from meanfield.runtime.compilation import compiled
+from meanfield.runtime.precision import in_float64
+from particles.engine.simulation import COPIES_OF_STATE, labelled, planned, run
+from particles.engine.swarm import Clouds, Swarm
+
+if TYPE_CHECKING:
+    import xarray
+
+REFERENCE_FACTOR = 32
+
+
+class Pairs(NamedTuple):
+    particles: Clouds
+    copies: State
+    limit: Any
+    """The `Components` of the exact law, or the points of a reference cloud."""
+
+    @property
+    def clock(self) -> Any:
+        return self.particles.clock
+
+    @property
+    def points(self) -> State:
+        return self.particles.points
+
+
+class CoupledSwarm(eqx.Module):
+    swarm: Swarm
+    reference_key: Any
+
+    def law(self, limit: Any) -> Measure:
+        model = self.swarm.model
+        if isinstance(limit, Components):
+            return MixtureMeasure.of(limit, model.state, objective_of(model))
+        return measure_of(model, limit)
+
+    def step(self, state: Pairs, stop: Array) -> Pairs:
+        stages: list[Measure] = []
+        limit = self._step_limit(state.clock, state.limit, stages)
+
+        def move_copies(copies: State, dw: State) -> State:
+            laws = iter(stages)
+            return self.swarm.move(state.clock, copies, dw, lambda _: next(laws))
+
+        particles, dw = self.swarm.step_with_increments(state.particles)
+        return Pairs(particles, jax.vmap(move_copies)(state.copies, dw), limit)
+
+    def _step_limit(self, clock: Array, limit: Any, stages: list[Measure]) -> Any:
+        """The limit takes the particles' own step, so the two differ by no time-step error."""
+        if isinstance(limit, Components):
+            points, dw = _sigma_points(limit, self.swarm.model.state, self.swarm.dt)
+            fitted: Any = functools.partial(_fitted, limit.weights)
+        else:
+            points, fitted = limit, lambda points: points
+            dw = self.swarm.increments(clock, self.reference_key, position(limit).shape[-1])
+
+        def law_of(points: State) -> Measure:
+            stages.append(self.law(fitted(points)))
+            return stages[-1]
+
+        return fitted(self.swarm.move(clock, points, dw, law_of))
+
+    def observe(self, state: Pairs) -> dict[str, Array]:
+        swarm = self.swarm
+        gaps = jax.vmap(swarm.wrapped)(jax.tree.map(jnp.subtract, state.points, state.copies))
+        error = sum(jnp.sum(gap**2, axis=1).mean(-1) for gap in jax.tree.leaves(gaps))
+        limit = swarm.recorder.observe(swarm.model, state.clock * swarm.dt, self.law(state.limit), {})
+        limits = {
+            f"limit_{name}": value[None]
+            for name, value in limit.items()
+            if name not in swarm.recorder.residuals
+        }
+        return swarm.observe(state.particles) | limits | {"coupling_error": jnp.asarray(error)}
+
+    def halted(self, state: Pairs) -> bool:
+        return False
+
+    def limit_positions(self, limit: Any) -> tuple[Array, Array]:
+        law = self.law(limit).positions()
+        count = law.points.shape[1]
+        return law.points.T, jnp.full(count, 1 / count) if law.weights is None else law.weights
+
+
+def _sigma_points(components: Components, layout: Any, dt: Array) -> tuple[State, State]:
+    """For each component, 4d pairs of state and increment with the right means and covariances."""
+    count, dim = components.means.shape
+    directions = np.sqrt(2 * dim) * np.hstack([np.eye(2 * dim), -np.eye(2 * dim)])
+    points = components.means[:, :, None] + components.roots() @ directions[:dim]
+    dw = jnp.sqrt(dt) * np.tile(directions[dim:], count)
+    return unflatten(layout, points.swapaxes(0, 1).reshape(dim, -1)), unflatten(layout, dw)
+
+
+def _fitted(weights: Array, points: State) -> Components:
+    """The mixture that sigma points stand for, which is exact after an affine step."""
+    flat = flatten(points)
+    groups = flat.reshape(len(flat), len(weights), -1).swapaxes(0, 1)
+    offsets = groups - groups.mean(-1, keepdims=True)
+    return Components(weights, groups.mean(-1), offsets @ offsets.swapaxes(1, 2) / groups.shape[-1])
+
+
+@in_float64
+def couple(
+    model: Model,
+    law: Law,
+    *,
+    n: int,
+    t_end: float,
+    dt: float,
+    seed: int,
+    replicas: int = 1,
+    scheme: str = "euler",
+    times: Any = None,
+    monitors: Monitors = None,
+    reference: int | None = None,
+    draws_per_step: int | None = None,
+    checkpoint: Location = None,
+    progress: bool = True,
+) -> "xarray.Dataset":
+    """Run `simulate` beside mean-field copies of its particles.
+
+    The copies feel the N = infinity law of the same time-stepping scheme. That law is exact for models with
+    an exact flow. Otherwise, or if `reference` gives its size, it is an independent cloud of 32 n particles.
+
+    Returns:
+        What `simulate` does, and: `coupling_error`, the mean of |particle - copy|²; the final `copies`;
+        `limit_means` and so on for the limit law; its final positions `limit_nodes` and `limit_weights`.
+    """
+    plan = planned(
+        model, law, n, t_end, dt, seed, replicas, scheme, "gaussian", times, monitors, draws_per_step
+    )
+    rng = np.random.default_rng([plan.settings["seed"], 1])
+    system = CoupledSwarm(plan.swarm, rng.integers(2**32, size=2, dtype=np.uint32))
+    with tracing_advice():
+        if reference is None and not has_exact_flow(model, law, plan.times[-1]):
+            reference = REFERENCE_FACTOR * plan.settings["n"]
+        if reference is None:
+            limit = Components(*law.components())
+        else:
+            reference = whole_number("reference", reference)
+            size = 8 * COPIES_OF_STATE * reference * law.dim
+            require_memory(f"reference = {reference:,}", size, "Use a smaller reference cloud.")
+            limit = unflatten(model.state, law.sample(rng, 1, reference)[0].T)
+        kept = Checkpoint(checkpoint, model=model, law=law, reference=reference or "exact", **plan.identity())
+        start = plan.swarm.start(plan.points)
+        final, observed = run(plan, system, Pairs(start, start.points, limit), kept, progress)
+        nodes, weights = compiled(CoupledSwarm.limit_positions, system)(final.limit)
+    limits = {name: observed.pop(name)[0] for name in list(observed) if name.startswith("limit_")}
+    result = labelled(model, law, plan, observed, state=final.points, copies=final.copies)
+    for name, values in limits.items():
+        result[name] = (result[name.removeprefix("limit_")].dims[1:], values)
+    result["limit_nodes"] = (("node", "position"), np.asarray(nodes))
+    result["limit_weights"] = ("node", np.asarray(weights))
+    return result.assign_attrs(reference=reference or "exact")

@@ -1,0 +1,228 @@
+"""Simulation of the N-particle system of any model."""
+
+import functools
+import math
+import operator
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
+
+import jax
+import numpy as np
+
+from meanfield import results
+from meanfield.core.laws import Law, checked_law
+from meanfield.core.model import Model, measure_of, periods_of, prepared, tracing_advice
+from meanfield.core.state import State, position, unflatten
+from meanfield.monitors import Monitors, Recorder
+from meanfield.runtime.arguments import Floats, number, one_of, require_memory, whole_number
+from meanfield.runtime.checkpoints import Checkpoint, Location
+from meanfield.runtime.errors import explaining
+from meanfield.runtime.marching import System, joined, march, one_step, saved_times, traced_step
+from meanfield.runtime.precision import in_float64
+from particles.engine import sharding
+from particles.engine.increments import SAMPLERS
+from particles.engine.schemes import SCHEMES
+from particles.engine.stability import UnstableStep, require_stable
+from particles.engine.swarm import Swarm
+
+if TYPE_CHECKING:
+    import xarray
+
+COPIES_OF_STATE = 8
+MOST_STEPS = 2**32 - 1  # The generator's counter has 32 bits.
+
+
+class Plan(NamedTuple):
+    """A run whose arguments have been checked."""
+
+    swarm: Swarm
+    points: State
+    stops: Floats
+    times: Floats
+    settings: dict[str, Any]
+    mesh: Any
+
+    def identity(self) -> dict[str, Any]:
+        """What a checkpoint must share with this run, beside its model and law."""
+        replicas, monitors = len(self.swarm.key_data), sorted(self.swarm.recorder.monitors)
+        return self.settings | {"replicas": replicas, "steps": self.stops.tolist(), "monitors": monitors}
+
+
+@in_float64
+def simulate(
+    model: Model,
+    law: Law,
+    *,
+    n: int,
+    t_end: float,
+    dt: float,
+    seed: int,
+    replicas: int = 1,
+    scheme: str = "euler",
+    increments: str = "gaussian",
+    times: Any = None,
+    monitors: Monitors = None,
+    batch: int | None = None,
+    draws_per_step: int | None = None,
+    devices: sharding.Devices = None,
+    checkpoint: Location = None,
+    progress: bool = True,
+) -> "xarray.Dataset":
+    """Simulate independent replicas of `n` interacting particles that start from `law`.
+
+    Args:
+        dt: the longest step; it is shortened so that the run ends at `t_end`.
+        scheme: "euler"; "heun" for weak order 2 under additive noise; "semi-implicit" for oscillations.
+        increments: "gaussian"; "discrete" for faster ones of the same weak order; "centred" for Gaussian
+            ones that sum to zero over the particles.
+        times: when to record, snapped to steps; by default 21 even times.
+        monitors: functions `(model, t, mu)` by name, recorded beside the model's own.
+        batch: each particle feels only a batch of this size, in a fresh random partition at each step.
+        draws_per_step: with k, the run follows the Brownian path of the run with step `dt / k`.
+        devices: such as `jax.devices()`, to share the replicas and particles among.
+        checkpoint: a file that keeps the run's progress. The same call resumes from it.
+
+    Returns:
+        `means`, `variances` and the monitors over `(replica, time, ...)`, and the final `state`.
+
+    >>> import meanfield as mf
+    >>> model = mf.MomentumCBO(mf.Quadratic(1), beta=2, m=1, gamma1=1, gamma2=1, sigma=0.5)
+    >>> simulate(model, mf.Gaussian([-1, 0], 0.25), n=100, t_end=1, dt=0.01, seed=0).state.shape
+    (1, 100, 2)
+    """
+    options = (scheme, increments, times, monitors, draws_per_step, batch, devices)
+    plan = planned(model, law, n, t_end, dt, seed, replicas, *options)
+    kept = Checkpoint(checkpoint, model=model, law=law, **plan.identity())
+    with tracing_advice():
+        final, observed = run(plan, plan.swarm, plan.swarm.start(plan.points), kept, progress)
+    return labelled(model, law, plan, observed, state=final.points)
+
+
+def planned(
+    model: Model,
+    law: Law,
+    n: int,
+    t_end: float,
+    dt: float,
+    seed: int,
+    replicas: int,
+    scheme: str,
+    increments: str,
+    times: Any,
+    monitors: Monitors,
+    draws_per_step: int | None,
+    batch: int | None = None,
+    devices: sharding.Devices = None,
+) -> Plan:
+    traced = prepared(model, checked_law(law).dim)
+    n, replicas = whole_number("n", n), whole_number("replicas", replicas)
+    seed = whole_number("seed", seed, at_least=0)
+    draws = None if draws_per_step is None else np.asarray(whole_number("draws_per_step", draws_per_step))
+    if batch is not None and (batch := whole_number("batch", batch)) > n:
+        raise ValueError(f"batch must be at most n = {n}; got {batch}.")
+    stepper = SCHEMES[one_of("scheme", scheme, SCHEMES)]
+    sampler = SAMPLERS[one_of("increments", increments, SAMPLERS)][stepper.order]
+    dt, stops, times = _steps(t_end, dt, times, MOST_STEPS // (draws_per_step or 1))
+    mesh = sharding.mesh_of(devices, replicas)
+    # Every process holds the first and the last state whole, and its share of the working copies.
+    share = 1 if mesh is None else len(mesh.local_devices) / mesh.size
+    size = 8 * replicas * law.dim * (n * max(3, COPIES_OF_STATE * share) + COPIES_OF_STATE * len(stops))
+    require_memory(f"n = {n:,} with replicas = {replicas:,}", size, "Use fewer particles, replicas or times.")
+
+    rng = np.random.default_rng(seed)
+    key_data = rng.integers(2**32, size=(replicas, 2), dtype=np.uint32)
+    flat = law.sample(rng, replicas, n).transpose(2, 0, 1)
+    points = jax.tree.map(lambda part: part.swapaxes(0, 1), unflatten(model.state, flat))
+    recorder, periods = Recorder(model, monitors), periods_of(model, law.dim)
+    swarm = Swarm(traced, recorder, np.asarray(dt), key_data, stepper, sampler, periods, draws, batch)
+    settings = {"engine": "particles", "n": n, "dt": dt, "seed": seed, "scheme": scheme}
+    settings |= {"increments": increments, "draws_per_step": draws_per_step or 1, "batch": batch or n}
+    return Plan(swarm, points, stops, times, settings, mesh)
+
+
+def _steps(t_end: float, dt: float, times: Any, most_steps: int) -> tuple[float, Floats, Floats]:
+    """The step that ends at `t_end`, the numbers of the steps to save, and their times."""
+    t_end, dt = number("t_end", t_end, at_least=0), number("dt", dt, above=0)
+    if t_end / dt > most_steps:
+        raise ValueError(f"t_end / dt is {t_end / dt:.3g} steps; the limit is {most_steps:.3g}. Increase dt.")
+    steps = math.ceil(t_end / dt * (1 - 1e-12))
+    dt = t_end / steps if steps else dt
+    stops = np.unique(np.rint(saved_times(times, t_end) / dt))
+    return dt, stops, np.append(stops[:-1] * t_end / max(steps, 1), t_end)
+
+
+def run(
+    plan: Plan, system: System, state: Any, checkpoint: Checkpoint, progress: bool
+) -> tuple[Any, dict[str, Floats]]:
+    """The final state, and the observations over `(replica, time, ...)`."""
+    replicas, _, n = position(plan.points).shape
+    spread = sharding.SpreadClouds(system, plan.mesh, n)
+    agreed = functools.partial(sharding.agreed, plan.mesh)
+    checkpoint.belongs_to(traced_step, system, state)
+    first = checkpoint.path and one_step(spread, spread.scattered(state))[1]
+    chunks, stops = [], plan.stops
+    if checkpoint.arrays:
+        checkpoint.confirm("first", first)
+        state, chunks = checkpoint.restored("state", state), [checkpoint.restored("observed", first)]
+        checkpoint.confirm("next", one_step(spread, spread.scattered(state))[1])
+        stops = stops[len(chunks[0]["means"]) :]
+    # Until a chunk has been timed, assume the worst: every pair of particles interacts.
+    budget = min(2000, 2e8 / (replicas * n * (n + 100) * len(plan.swarm.periods)))
+    state = spread.scattered(state)
+    for chunk in march(spread, state, stops, budget=budget, progress=progress, agreed=agreed):
+        chunks.append(chunk.saved)
+        if not _is_finite(chunk.latest):
+            _explain_failure(plan.swarm, spread, chunk.before)
+        state = chunk.after
+        if checkpoint.path and agreed(checkpoint.is_due() or state.clock == stops[-1]):
+            kept = {"state": spread.gathered(state), "next": one_step(spread, state)[1]}
+            if sharding.writes_files(plan.mesh):
+                checkpoint.write(first=first, observed=joined(chunks), **kept)
+    state, observed = spread.gathered(state), joined(chunks)
+    scheme = plan.swarm.scheme
+    turns = len(jax.tree.leaves(plan.points)) if scheme.in_turn else 1
+    require_stable(observed.pop("jacobians"), plan.stops, float(plan.swarm.dt), scheme.order, turns)
+    if any(np.isnan(values).any() for values in observed.values()):
+        _explain_fields(plan.swarm, state)
+    return state, {name: values.swapaxes(0, 1) for name, values in observed.items()}
+
+
+def labelled(
+    model: Model, law: Law, plan: Plan, observed: dict[str, Floats], **clouds: State
+) -> "xarray.Dataset":
+    final = {
+        name: (
+            ("replica", "particle", "component"),
+            np.concatenate(jax.tree.leaves(points), 1).swapaxes(1, 2),
+        )
+        for name, points in clouds.items()
+    }
+    return results.dataset(
+        model, law, plan.times, observed, plan.settings, leading=("replica", "time"), final=final
+    )
+
+
+def _is_finite(observation: Mapping[str, Any]) -> bool:
+    return bool(np.isfinite(observation["variances"]).all())
+
+
+def _explain_failure(swarm: Swarm, spread: sharding.SpreadClouds, state: Any) -> NoReturn:
+    """Repeat a failed chunk one step at a time, and say what went wrong at the first bad one."""
+    while _is_finite((following := one_step(spread, state))[1]):
+        state = following[0]
+    state = spread.gathered(state)
+    largest = max(float(np.abs(part).max()) for part in jax.tree.leaves(state.points))
+    if largest < 1e30:
+        _explain_fields(swarm, state)
+    raise UnstableStep(
+        f"The state overflowed or became NaN at t = {float((state.clock + 1) * swarm.dt):.6g}, from values up to "
+        f"{largest:.3g}. Reduce dt = {float(swarm.dt):g}, and check that drift and noise are defined there."
+    )
+
+
+def _explain_fields(swarm: Swarm, state: Any) -> None:
+    """Raise whatever a replica's field refuses to compute."""
+    with explaining(float(state.clock * swarm.dt)):
+        for replica in range(len(position(state.points))):
+            points = jax.tree.map(operator.itemgetter(replica), state.points)
+            swarm.model.field(jax.tree.map(lambda part: part[:, 0], points), measure_of(swarm.model, points))

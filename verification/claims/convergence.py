@@ -1,0 +1,218 @@
+"""Convergence studies in the number of particles, the time step or the cell size."""
+
+import dataclasses
+import functools
+import itertools
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+import meanfield as mf
+import particles
+from meanfield.exact.mixture import NoExactFlow
+from meanfield.runtime.arguments import Floats, finite_array, number, one_of, whole_number
+from meanfield.runtime.checkpoints import Location, Pieces
+from verification.claims import error_sources
+from verification.claims.flow_claim import Quantity, name_of
+from verification.core.claim import Claim, Setting, claimed, setting_for
+from verification.core.finding import Evidence, Verdict
+from verification.engines.ensembles import ASYMPTOTIC, gibbs_shares
+from verification.statistics import intervals
+from verification.statistics.intervals import SAFETY, Estimate
+from verification.statistics.studies import AXES, Study, fitted_study, judge_slope, slope_of
+
+TOLERANCES = {"n": 0.2, "dt": 0.1, "cells": 0.1}
+"""As shares of the claimed slope. Slopes in N carry logarithms and a bias of order N* / N."""
+WORK = 3e8
+"""The default budget, in coordinates times steps."""
+STEPS, REPLICAS, FEWEST_REPLICAS = 16, 64, 256
+
+Level = Callable[[int], float]
+"""The confidence level of each look at the data."""
+
+
+@dataclasses.dataclass
+class ConvergenceRate(Claim):
+    """The error of `quantity` at `t_end` is proportional to size ** `equals`, as `vary` is refined.
+
+    Args:
+        quantity: a monitor or its name. In N its error is squared, and these are known too: "coupling", "w1"
+            and "w2" (of the first coordinate), "joint_w1" and "joint_w2". In dt: "paths". In cells: "density".
+        vary: "n", "dt" or "cells".
+        sizes: the values of `vary`; by default three or four that are far enough into the asymptotic regime.
+        tolerance: as a share of `equals`; by default 20% in N and 10% otherwise.
+        n, scheme: of a study in dt. box: of a study in cells.
+        checkpoint: a file that keeps the finished runs. The same study resumes from it, at any budget.
+    """
+
+    quantity: Quantity
+    _: dataclasses.KW_ONLY
+    equals: float | Callable[[Any], float]
+    vary: str = "n"
+    sizes: Sequence[float] | None = None
+    tolerance: float | None = None
+    n: int = 256
+    scheme: str = "euler"
+    box: Any = None
+    checkpoint: Location = None
+
+    def describe(self) -> str:
+        return f"Convergence of {name_of(self.quantity)} in {self.vary}"
+
+    def needs(self) -> tuple[str, ...]:
+        return ("model", "law", "t_end")
+
+    def evidence(self, setting: Setting) -> list[Evidence]:
+        engine = "grid" if self.vary == "cells" else "particles"
+        slope = number("equals", claimed(self.equals, setting.model))
+        try:
+            for result in self.studies(setting, intervals.level_at):
+                tolerance = TOLERANCES[self.vary] if self.tolerance is None else self.tolerance
+                evidence = judge_slope(
+                    result, slope, tolerance * (abs(slope) or 1), engine, name_of(self.quantity)
+                )
+                if evidence.verdict != Verdict.INCONCLUSIVE or result.obstacle:
+                    break
+        except mf.NumericalError as error:
+            evidence = Evidence(engine, Verdict.INCONCLUSIVE, str(error))
+        return [evidence]
+
+    def studies(self, setting: Setting, level: Level) -> Iterator[Study]:
+        """Studies with twice the replicas each time, until the budget ends."""
+        number("t_end", setting.t_end, above=0)
+        if self.sizes is not None and len(np.unique(finite_array("sizes", self.sizes))) < 3:
+            raise ValueError(
+                f"sizes must hold at least 3 different values, to show a straight line; got {self.sizes}."
+            )
+        method = {"n": self._in_particles, "dt": self._in_time_step, "cells": self._in_cells}
+        identity = {name: getattr(self, name) for name in ("quantity", "vary", "sizes", "n", "scheme", "box")}
+        identity |= {name: getattr(setting, name) for name in ("model", "law", "t_end", "seed", "refinement")}
+        pieces = Pieces(self.checkpoint, **identity)
+        for result in method[one_of("vary", self.vary, AXES)](setting, level, pieces):
+            pieces.flush()
+            yield result
+
+    def _counts(self, default: Sequence[int]) -> list[int]:
+        return sorted(
+            {whole_number("sizes", size) for size in (default if self.sizes is None else self.sizes)}
+        )
+
+    def _in_particles(self, setting: Setting, level: Level, pieces: Pieces) -> Iterator[Study]:
+        needed = _needed_particles(setting)
+        first = max(64, 2 ** math.ceil(math.log2(needed)))
+        sizes, steps = (
+            self._counts([first, 4 * first, 16 * first]),
+            STEPS * math.ceil(setting.t_end) * setting.refinement,
+        )
+        cost = REPLICAS * sum(sizes) * steps * setting.law.dim
+        if sizes[0] < needed or (
+            self.sizes is None and first > 64 and cost * FEWEST_REPLICAS / REPLICAS > WORK * setting.budget
+        ):
+            obstacle = (
+                f"The Gibbs weights leave one particle in {needed / ASYMPTOTIC:.3g} effective, so smaller systems are "
+                f"pre-asymptotic. It needs N from {needed:,} to {16 * needed:,}, and the budget for them."
+            )
+            yield Study("n", np.array(sizes), np.empty((len(sizes), 0)), Estimate(np.nan), obstacle, needed)
+            return
+
+        def sample(seed: int, steps: int = steps, draws: int = 2) -> Floats:
+            def errors(n: int) -> Floats:
+                arguments = (self.quantity, setting, n, REPLICAS, steps, draws, seed + n)
+                compute = functools.partial(error_sources.in_particles, *arguments)
+                return pieces.remembered(f"seed {seed}, {steps} steps, {n} particles", compute)
+
+            return np.array([errors(n) for n in sizes])
+
+        batches = _batches(sample, setting, FEWEST_REPLICAS // REPLICAS, cost)
+        for look, (seeds, errors) in enumerate(batches, 1):
+            if look == 1:
+                halved = np.hstack([sample(seed, 2 * steps, 1) for seed in seeds[:2]])
+                step_error = (
+                    2 * SAFETY * abs(slope_of(sizes, halved) - slope_of(sizes, errors[:, : 2 * REPLICAS]))
+                )
+            method = f"N = {sizes[0]:,} to {sizes[-1]:,}, {errors.shape[1]} replicas, {steps} Euler steps"
+            yield fitted_study("n", sizes, errors, level(look), method, time_step=step_error)
+
+    def _in_time_step(self, setting: Setting, level: Level, pieces: Pieces) -> Iterator[Study]:
+        steps = [STEPS * 2**k * math.ceil(setting.t_end) for k in range(4)]
+        if self.sizes is not None:
+            steps = sorted(
+                {math.ceil(setting.t_end / number("sizes", dt, above=0) - 1e-9) for dt in self.sizes}
+            )
+        if np.lcm.reduce(steps) > 64 * steps[-1]:
+            raise ValueError(
+                f"sizes must be steps that divide one another, to share a Brownian path; got {self.sizes}."
+            )
+
+        def sample(seed: int) -> Floats:
+            options = {"n": self.n, "replicas": REPLICAS, "scheme": self.scheme}
+            return error_sources.in_time_step(self.quantity, setting, steps, pieces, seed, **options)
+
+        cost = REPLICAS * self.n * 2 * steps[-1] * (len(steps) + 1) * setting.law.dim
+        for look, (_, gaps) in enumerate(_batches(sample, setting, 1, cost), 1):
+            method = f"{gaps.shape[1]} replicas of {self.n:,} particles, {self.scheme}"
+            yield fitted_study(
+                "dt", setting.t_end / np.array(steps), error_sources.along_mean(gaps), level(look), method
+            )
+
+    def _in_cells(self, setting: Setting, level: Level, pieces: Pieces) -> Iterator[Study]:
+        cells = self._counts([40, 60, 90] if setting.law.dim <= 2 else [20, 25, 30])
+        errors = error_sources.in_cells(self.quantity, setting, cells, pieces, self.box)
+        yield fitted_study("cells", cells, errors, level(1), f"{cells[0]} to {cells[-1]} cells")
+
+
+def _batches(
+    sample: Callable[[int], Floats], setting: Setting, first: int, cost: float
+) -> Iterator[tuple[list[int], Floats]]:
+    """The seeds and the samples so far, doubled each time while the budget lasts."""
+    rng, seeds, samples = np.random.default_rng(setting.seed), [], []  # type: ignore[var-annotated]
+    for look in itertools.count():
+        if look and first * 2**look * cost > WORK * setting.budget:
+            return
+        while len(seeds) < first * 2**look:
+            seeds.append(int(rng.integers(2**52)))
+            samples.append(sample(seeds[-1]))
+        yield seeds, np.concatenate(samples, axis=1)
+
+
+def _needed_particles(setting: Setting) -> int:
+    """30 N*, with N* = <w²> / <w>² from the limit law: a cloud cannot show that it is too small."""
+    model, law, t_end = setting[:3]
+    if not mf.monitors.evaluate(_count_of_weights, model, mf.Samples(law.bounds())):
+        return 1
+    options = {"t_end": t_end, "monitors": dict.fromkeys(model.monitors()) | {"shares": gibbs_shares}}
+    try:
+        run = mf.exact_flow(model, law, **options)
+    except (NoExactFlow, mf.NumericalError):
+        run = particles.simulate(
+            model, law, n=2**16, dt=1 / STEPS / 2, seed=setting.seed, progress=False, **options
+        )
+    return math.ceil(ASYMPTOTIC / max(float(run.shares.min()), 1e-300))
+
+
+def _count_of_weights(model: mf.Model, t: Any, mu: mf.Measure) -> int:
+    return gibbs_shares(model, t, mu).size
+
+
+def study(
+    quantity: Quantity,
+    model: mf.Model,
+    law: mf.Law,
+    *,
+    t_end: float,
+    seed: int = 0,
+    precision: float = 0.1,
+    budget: float = 1.0,
+    **options: Any,
+) -> Study:
+    """Measure a convergence rate, adding replicas until its sampling error is ±`precision` or the budget ends.
+
+    `options` are those of `ConvergenceRate`: `vary`, `sizes`, `n`, `scheme`, `box` and `checkpoint`.
+    """
+    claim = ConvergenceRate(quantity, equals=0, **options)
+    for result in claim.studies(setting_for(claim, model, law, t_end, seed, None, budget), lambda _: 0.95):
+        if result.estimate.sampling <= precision:
+            break
+    return result

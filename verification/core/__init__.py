@@ -1,0 +1,1 @@
+"""Claims, the experiments that they state, and findings."""

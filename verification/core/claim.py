@@ -1,0 +1,197 @@
+"""What every claim has in common, and the one function that checks it."""
+
+import dataclasses
+import time
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from meanfield.core.laws import Law, checked_law
+from meanfield.core.model import Model, prepared
+from meanfield.results import as_code
+from meanfield.runtime.arguments import number, one_of, whole_number
+from verification.core.finding import Evidence, Finding, Premise, Verdict, agreed, weakest
+
+ENGINES = ("exact", "grid", "particles")
+
+
+class Setting(NamedTuple):
+    """Where and how a claim is judged. The model, law and horizon are None for claims that need none."""
+
+    model: Any
+    law: Any
+    t_end: Any
+    seed: int
+    engines: tuple[str, ...]
+    """Empty if the claim should choose."""
+    budget: float
+    """A multiple of the default effort."""
+    refinement: int = 1
+    """Divides the first time step that particles take."""
+    intervals: int = 32
+    """Between the even times at which histories are recorded."""
+
+
+class Assumption(NamedTuple):
+    """A hypothesis. If `test(model, law)` returns False the claim is not applicable; without one it is assumed."""
+
+    text: str
+    test: Callable[[Any, Any], bool] | None = None
+
+
+@dataclasses.dataclass(kw_only=True)
+class Claim:
+    """A statement that computation can support or refute. A subclass supplies `evidence`.
+
+    Text may hold mathematics between dollar signs. A claim that is given `model`, `law` and `t_end` carries
+    its own setting; the arguments of `check` replace them.
+    """
+
+    id: str = ""
+    title: str = ""
+    statement: str = ""
+    source: str = ""
+    note: str = ""
+    hypotheses: Sequence[Assumption | str] = ()
+    model: Model | None = None
+    law: Law | None = None
+    t_end: float | None = None
+    engine: str | Sequence[str] | None = None
+
+    def evidence(self, setting: Setting) -> list[Evidence]:
+        raise NotImplementedError
+
+    def needs(self) -> tuple[str, ...]:
+        """Which of model, law and t_end must be known."""
+        return ()
+
+    def describe(self) -> str:
+        """A title for a claim that was given none."""
+        return type(self).__name__
+
+    def judged(self, setting: Setting) -> Finding:
+        premises = [_tested(hypothesis, setting) for hypothesis in self.hypotheses]
+        if any(premise.holds is False for premise in premises):
+            return self._finding(setting, Verdict.NOT_APPLICABLE, [], premises)
+        evidence = self.evidence(setting)
+        cases = {item.case for item in evidence}
+        verdicts = (agreed(item.verdict for item in evidence if item.case == case) for case in cases)
+        return self._finding(
+            setting, weakest(verdicts) if cases else Verdict.INCONCLUSIVE, evidence, premises
+        )
+
+    def _finding(
+        self, setting: Setting, verdict: Verdict, evidence: list[Evidence], premises: list[Premise]
+    ) -> Finding:
+        given = {name: getattr(setting, name) for name in self.needs()}
+        text = ", ".join(f"{name}={as_code(value)}" for name, value in given.items())
+        title = self.title or self.describe()
+        return Finding(
+            self.id or title,
+            verdict,
+            title,
+            self.statement,
+            evidence,
+            premises,
+            {"": text} if text else {},
+            source=self.source,
+            note=self.note,
+            seed=setting.seed,
+        )
+
+
+@dataclasses.dataclass
+class AllOf(Claim):
+    """Several named cases of one statement. One refuted case refutes it."""
+
+    cases: Mapping[str, Claim]
+
+    def __post_init__(self) -> None:
+        if not self.cases:
+            raise ValueError("cases must name at least one claim.")
+
+    def judged(self, setting: Setting) -> Finding:
+        parts = {}
+        for name, case in self.cases.items():
+            case = dataclasses.replace(case, hypotheses=(*self.hypotheses, *case.hypotheses))
+            model, law, t_end = (
+                getattr(setting if getattr(case, key) is None else case, key)
+                for key in ("model", "law", "t_end")
+            )
+            own = setting_for(case, model, law, t_end, setting.seed, setting.engines or None, setting.budget)
+            parts[name] = case.judged(own._replace(refinement=setting.refinement))
+
+        def labelled(kind: str) -> list[Any]:
+            return [
+                dataclasses.replace(item, case=_nested(name, item.case))
+                for name, part in parts.items()
+                for item in getattr(part, kind)
+            ]
+
+        verdict = weakest(part.verdict for part in parts.values())
+        finding = self._finding(setting, verdict, labelled("evidence"), labelled("hypotheses"))
+        finding.settings = {
+            _nested(name, inner): text
+            for name, part in parts.items()
+            for inner, text in part.settings.items()
+        }
+        return finding
+
+
+def _nested(outer: str, inner: str) -> str:
+    return f"{outer}, {inner}" if inner else outer
+
+
+def check(
+    claim: Claim,
+    model: Model | None = None,
+    law: Law | None = None,
+    *,
+    t_end: float | None = None,
+    seed: int = 0,
+    engine: str | Sequence[str] | None = None,
+    budget: float = 1.0,
+) -> Finding:
+    """Judge `claim` for `model`, started from `law`, up to `t_end`.
+
+    Args:
+        engine: "exact", "grid", "particles", or several, which must agree. By default the exact flow if the
+            model has one, and particles otherwise.
+        budget: a multiple of the default effort, which is a few seconds. Work stops once the verdict is clear.
+    """
+    if not isinstance(claim, Claim):
+        raise TypeError(f"claim must be a verification.Claim; got {claim!r}.")
+    began = time.perf_counter()
+    finding = claim.judged(setting_for(claim, model, law, t_end, seed, engine, budget))
+    finding.seconds = time.perf_counter() - began
+    return finding
+
+
+def setting_for(
+    claim: Claim, model: Any, law: Any, t_end: Any, seed: int, engine: Any, budget: float
+) -> Setting:
+    given = {"model": model, "law": law, "t_end": t_end, "engine": engine}
+    given = {name: getattr(claim, name) if value is None else value for name, value in given.items()}
+    if missing := [name for name in claim.needs() if given[name] is None]:
+        raise TypeError(
+            f"{claim.id or claim.describe()} needs {' and '.join(missing)}: pass to check or to the claim."
+        )
+    model, law, t_end, engine = given.values()
+    if model is not None and law is not None:
+        prepared(model, checked_law(law).dim)
+    engines = tuple(
+        one_of("engine", name, ENGINES) for name in ([engine] if isinstance(engine, str) else engine or ())
+    )
+    t_end = None if t_end is None else number("t_end", t_end, at_least=0)
+    return Setting(
+        model, law, t_end, whole_number("seed", seed, at_least=0), engines, number("budget", budget, above=0)
+    )
+
+
+def _tested(hypothesis: Assumption | str, setting: Setting) -> Premise:
+    text, test = Assumption(hypothesis) if isinstance(hypothesis, str) else hypothesis
+    return Premise(text, None if test is None else bool(test(setting.model, setting.law)))
+
+
+def claimed(value: Any, model: Any) -> Any:
+    """A constant of a claim, which may be given as a function of the model."""
+    return value(model) if callable(value) else value

@@ -1,0 +1,196 @@
+"""What a check found, and the file that keeps it."""
+
+import dataclasses
+import enum
+import json
+import os
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from meanfield.runtime.files import replacing
+
+FORMAT_VERSION = 1
+
+
+class Verdict(enum.StrEnum):
+    DERIVED = "derived"
+    SUPPORTED = "supported"
+    REFUTED = "refuted"
+    INCONCLUSIVE = "inconclusive"
+    NOT_APPLICABLE = "not_applicable"
+
+    def __repr__(self) -> str:
+        return repr(self.value)
+
+
+def _plain(values: Any) -> Any:
+    return None if values is None else np.asarray(values, float).tolist()
+
+
+@dataclasses.dataclass
+class Series:
+    """A measured curve with an optional band from `low` to `high`, or a curve that is `claimed`."""
+
+    label: str
+    x: Any
+    y: Any
+    low: Any = None
+    high: Any = None
+    claimed: bool = False
+
+    def __post_init__(self) -> None:
+        self.x, self.y, self.low, self.high = map(_plain, (self.x, self.y, self.low, self.high))
+
+
+@dataclasses.dataclass
+class Plot:
+    x_label: str
+    y_label: str
+    series: list[Series]
+    log_x: bool = False
+    log_y: bool = False
+
+
+@dataclasses.dataclass
+class Evidence:
+    """One engine's verdict on one case of a claim. `numbers` holds the figures behind `summary`."""
+
+    engine: str
+    verdict: Verdict
+    summary: str
+    numbers: dict[str, float] = dataclasses.field(default_factory=dict)
+    plot: Plot | None = None
+    case: str = ""
+    counterexample: str = ""
+    script: str = ""
+    """A program that reproduces the counterexample."""
+
+    def __post_init__(self) -> None:
+        self.verdict = Verdict(self.verdict)
+        self.numbers = {name: float(value) for name, value in self.numbers.items()}
+
+
+@dataclasses.dataclass
+class Premise:
+    """A hypothesis of a claim. `holds` is None if it could not be tested."""
+
+    text: str
+    holds: bool | None
+    case: str = ""
+
+
+@dataclasses.dataclass
+class Finding:
+    """A claim with its verdict and the evidence for it. Text may hold mathematics between dollar signs."""
+
+    id: str
+    verdict: Verdict
+    title: str
+    statement: str
+    evidence: list[Evidence]
+    hypotheses: list[Premise] = dataclasses.field(default_factory=list)
+    settings: dict[str, str] = dataclasses.field(default_factory=dict)
+    """For each case, its model, law and horizon."""
+    equations: list[str] = dataclasses.field(default_factory=list)
+    """The model's SDE and Fokker-Planck equation in LaTeX, derived from its code."""
+    source: str = ""
+    note: str = ""
+    seed: int = 0
+    seconds: float = dataclasses.field(default=0.0, compare=False)
+
+    def cases(self) -> dict[str, list[Evidence]]:
+        return {item.case: [e for e in self.evidence if e.case == item.case] for item in self.evidence}
+
+    def plots(self) -> dict[str, Plot]:
+        """For each case that has one, all engines' curves in one plot."""
+        merged = {}
+        for name, evidence in self.cases().items():
+            if plots := [item.plot for item in evidence if item.plot]:
+                series = [s for plot in plots for s in plot.series if plot is plots[0] or not s.claimed]
+                merged[name] = dataclasses.replace(plots[0], series=series)
+        return merged
+
+    def __str__(self) -> str:
+        lines = [f"{self.title}: {self.verdict}"]
+        lines += [
+            f"  hypothesis fails: {premise.text}" for premise in self.hypotheses if premise.holds is False
+        ]
+        for item in self.evidence:
+            lines.append(
+                f"  {item.case + ', ' if item.case else ''}{item.engine}: {item.verdict}. {item.summary}"
+            )
+            lines += [f"    {line}" for line in item.script.splitlines()]
+        return "\n".join(lines)
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        printer.text(str(self))
+
+    def _repr_html_(self) -> str:
+        from verification.report.pages import for_notebook
+
+        return for_notebook(self)
+
+
+class Row(NamedTuple):
+    """A finding as the table and the report show it."""
+
+    finding: Finding
+    defect: str
+    expected: bool
+    command: str
+
+
+def agreed(verdicts: Iterable[Verdict]) -> Verdict:
+    """The verdict of several engines on one case: those that decide must agree."""
+    verdicts = set(verdicts)
+    decided = verdicts & {Verdict.DERIVED, Verdict.SUPPORTED, Verdict.REFUTED}
+    if decided == {Verdict.DERIVED, Verdict.SUPPORTED}:
+        return Verdict.DERIVED
+    if len(decided) == 1:
+        return decided.pop()
+    return Verdict.NOT_APPLICABLE if verdicts == {Verdict.NOT_APPLICABLE} else Verdict.INCONCLUSIVE
+
+
+def weakest(verdicts: Iterable[Verdict]) -> Verdict:
+    """The verdict of a statement about several cases: one refutation is enough."""
+    order = [
+        Verdict.REFUTED,
+        Verdict.INCONCLUSIVE,
+        Verdict.NOT_APPLICABLE,
+        Verdict.SUPPORTED,
+        Verdict.DERIVED,
+    ]
+    return min(verdicts, key=order.index)
+
+
+def save_findings(findings: Sequence[Finding], path: str | os.PathLike[str]) -> None:
+    """Write a JSON list. A failed write leaves an earlier file as it was."""
+    records = [{"format": FORMAT_VERSION, **dataclasses.asdict(finding)} for finding in findings]
+    # Strict JSON has no NaN or infinity, so they are stored as the text that float() reads.
+    strict = json.loads(json.dumps(records), parse_constant=str)
+    with replacing(path) as draft:
+        draft.write_text(json.dumps(strict, indent=1), encoding="utf-8")
+
+
+def load_findings(path: str | os.PathLike[str]) -> list[Finding]:
+    """Read what `save_findings` wrote."""
+    return [
+        _finding(record, path) for record in json.loads(Path(path).expanduser().read_text(encoding="utf-8"))
+    ]
+
+
+def _finding(record: dict[str, Any], path: Any) -> Finding:
+    if (version := record.pop("format", None)) != FORMAT_VERSION:
+        raise ValueError(f"{path} has findings format {version}; this release reads format {FORMAT_VERSION}.")
+    for item in record["evidence"]:
+        if plot := item["plot"]:
+            item["plot"] = Plot(**plot | {"series": [Series(**series) for series in plot["series"]]})
+    nested: dict[str, Any] = {
+        "verdict": Verdict(record["verdict"]),
+        "evidence": [Evidence(**item) for item in record["evidence"]],
+        "hypotheses": [Premise(**premise) for premise in record["hypotheses"]],
+    }
+    return Finding(**record | nested)

@@ -1,0 +1,67 @@
+"""One self-contained HTML page of findings, and a finding's view in a notebook."""
+
+import base64
+import collections
+import io
+from collections.abc import Sequence
+from typing import Any
+
+import jinja2
+import matplotlib
+from matplotlib.figure import Figure
+
+from meanfield.results import versions
+from verification.core.finding import Finding, Plot, Row
+from verification.report.plots import draw
+from verification.report.typesetting import Typesetter
+
+STYLE: Any = {
+    "font.size": 9,
+    "svg.fonttype": "none",
+    "font.family": "sans-serif",
+    "svg.hashsalt": "meanfield",
+}
+
+
+def render(rows: Sequence[Row], seconds: float) -> str:
+    typesetter, counts = Typesetter(), collections.Counter(row.finding.verdict for row in rows)
+    page = _template("page.html", typeset=typesetter.text, image=_as_image)
+    return page.render(
+        rows=rows, counts=counts, seconds=seconds, versions=versions(), glyphs=typesetter.glyphs
+    )
+
+
+def for_notebook(finding: Finding) -> str:
+    """Its mathematics stays between dollar signs, which notebooks typeset themselves."""
+    return _template("finding.html").render(finding=finding)
+
+
+def _template(name: str, **filters: Any) -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("verification.report", "."),
+        autoescape=True,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= filters
+    return environment.get_template(name, globals={"premises": _premises})
+
+
+def _premises(finding: Finding) -> dict[str, str]:
+    """Each hypothesis once, with its status over all cases."""
+    statuses = {}
+    for text in dict.fromkeys(premise.text for premise in finding.hypotheses):
+        results = {premise.holds for premise in finding.hypotheses if premise.text == text}
+        statuses[text] = "fails" if False in results else "assumed" if None in results else "tested"
+    return statuses
+
+
+def _as_image(plot: Plot) -> str:
+    """The address of an SVG image, which a browser shows without running anything in it."""
+    with matplotlib.rc_context(STYLE):
+        figure, svg = Figure(figsize=(4.6, 2.9)), io.BytesIO()
+        draw(plot, figure.add_axes((0.16, 0.16, 0.81, 0.8)))
+        figure.savefig(
+            svg, format="svg", metadata={"Date": None, "Creator": None, "Format": None, "Type": None}
+        )
+    return "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()

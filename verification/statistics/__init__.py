@@ -1,0 +1,1 @@
+"""Error bars, fitted rates and distances."""

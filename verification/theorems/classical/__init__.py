@@ -1,0 +1,1 @@
+"""Classical results on mean-field models."""

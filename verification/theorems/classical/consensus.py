@@ -1,0 +1,163 @@
+"""Consensus-based optimisation and sampling, and the empirical measure of independent samples."""
+
+import functools
+from typing import Any
+
+import equinox as eqx
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+import meanfield as mf
+from meanfield.runtime.arguments import Floats
+from verification.claims.convergence import ConvergenceRate
+from verification.claims.decay import DecayRate, Reaches
+from verification.claims.slopes import Slope
+from verification.core.claim import AllOf, Assumption, Setting
+from verification.statistics.distances import wasserstein
+from verification.theorems.classical.setting import CLASSICAL, with_false_variant
+
+DIM = 4
+SHARP: dict[str, Any] = {"objective": mf.Rastrigin(amplitude=2.5), "beta": 1e15, "sigma": 0.32}
+DISTANCE = r"$\mathbb{E}\,|X - x^*|^2$"
+
+
+def isotropic_rate(model: mf.CBO) -> float:
+    return 2 * model.pull - DIM * model.sigma**2
+
+
+def anisotropic_rate(model: mf.CBO) -> float:
+    return 2 * model.pull - model.sigma**2
+
+
+def distance_to_minimiser(model: Any, t: Array, mu: mf.Measure) -> Array:
+    return mu.mean(lambda z: jnp.sum((z - model.objective.minimiser) ** 2))
+
+
+def decay_of(model: mf.CBO, rate: Any, **text: Any) -> DecayRate:
+    return DecayRate(
+        distance_to_minimiser,
+        equals=rate,
+        model=model,
+        law=mf.Gaussian([0.1] * DIM, 0.1),
+        t_end=1,
+        engine="particles",
+        source=CLASSICAL,
+        hypotheses=[
+            Assumption("The pull outweighs the noise.", lambda model, law: rate(model) > 0),
+            Assumption(f"$d = {DIM}$.", lambda model, law: law.dim == DIM),
+        ],
+        note=r"In $d = 4$ on Rastrigin's function with amplitude 2.5, at $\beta = 10^{15}$.",
+        **text,
+    )
+
+
+class GapToGaussian(eqx.Module):
+    """|mean - a|² + |cov - C|², where N(a, C) is proportional to exp(-power J) for a quadratic J."""
+
+    power: float
+
+    def __call__(self, model: Any, t: Array, mu: mf.Measure) -> Array:
+        mean = mu.mean()
+        cov, dim = mu.mean(lambda z: jnp.outer(z - mean, z - mean)), len(mean)
+        target = jnp.linalg.inv(self.power * model.objective.matrix(dim))
+        return jnp.sum((mean - model.objective.centre(dim)) ** 2) + jnp.sum((cov - target) ** 2)
+
+
+def sampling(beta: float, power: float) -> Reaches:
+    model = mf.ConsensusSampling(mf.Quadratic([1, -1], [[2, 1], [1, 1]]), beta=beta)
+    return Reaches(GapToGaussian(power), 1e-6, model=model, law=mf.Gaussian([-1, 0], [3, 0.5]), t_end=30)
+
+
+def between_samples(dim: int, setting: Setting, n: float, seed: int, substeps: int) -> Floats:
+    """W1 between two uniform samples, which is from once to twice the distance of one to its law, on average."""
+    pairs = np.random.default_rng([seed, int(n)]).uniform(size=(24, 2, int(n), dim))
+    return np.array([wasserstein(x, y, p=1) for x, y in pairs]) / (np.sqrt(np.log(n)) if dim == 2 else 1)
+
+
+def empirical_rate(dim: int, slope: float) -> Slope:
+    label = "W1 / sqrt(log N)" if dim == 2 else "W1"
+    return Slope(
+        functools.partial(between_samples, dim), (16, 48, 144), equals=slope, tolerance=0.1, y_label=label
+    )
+
+
+CLAIMS = [
+    *with_false_variant(
+        decay_of(
+            mf.CBO(**SHARP),
+            isotropic_rate,
+            id="classical/cbo/isotropic",
+            title="Isotropic CBO decays at the rate 2 λ - d σ²",
+            statement=rf"For large $\beta$, {DISTANCE} decays at the rate $2\lambda - d\sigma^2$.",
+        ),
+        "anisotropic-rate",
+        "Isotropic CBO with the anisotropic rate",
+        rf"With isotropic noise, {DISTANCE} decays at the rate $2\lambda - \sigma^2$.",
+        equals=anisotropic_rate,
+    ),
+    *with_false_variant(
+        decay_of(
+            mf.AnisotropicCBO(**SHARP),
+            anisotropic_rate,
+            id="classical/cbo/anisotropic",
+            title="Anisotropic CBO decays at the rate 2 λ - σ²",
+            statement=rf"For large $\beta$, {DISTANCE} decays at the rate $2\lambda - \sigma^2$ in every dimension.",
+        ),
+        "isotropic-rate",
+        "Anisotropic CBO with the isotropic rate",
+        rf"With anisotropic noise, {DISTANCE} decays at the rate $2\lambda - d\sigma^2$.",
+        equals=isotropic_rate,
+    ),
+    *with_false_variant(
+        ConvergenceRate(
+            "coupling",
+            equals=-1,
+            model=mf.CBO(mf.GaussianWell(), beta=1, sigma=0.5),
+            law=mf.Gaussian(1, 1),
+            t_end=1,
+            id="classical/cbo/mean-field-limit",
+            title="The mean-field limit of CBO",
+            statement=r"With the same start and noise, a particle and its mean-field copy differ by order $N^{-1/2}$.",
+            source=CLASSICAL,
+            note="The squared distance is measured, so its slope is -1.",
+        ),
+        "faster",
+        "The mean-field limit of CBO at twice its order",
+        r"A particle and its mean-field copy differ by order $N^{-1}$.",
+        equals=-2,
+    ),
+    *with_false_variant(
+        AllOf(
+            {rf"$\beta = {beta}$": sampling(beta, 1) for beta in (0.5, 3)},
+            id="classical/consensus-sampling",
+            title="Consensus-based sampling finds a Gaussian target",
+            statement=r"If $e^{-J}$ is Gaussian, the law tends to it for every $\beta > 0$.",
+            source=CLASSICAL,
+            note="From a Gaussian start the law stays Gaussian, so its mean and covariance are compared.",
+        ),
+        "tempered",
+        "Consensus-based sampling with the wrong target",
+        r"The law comes within $10^{-3}$ of $e^{-\beta J}$, in mean and covariance, by $t = 30$.",
+        cases={r"$\beta = 3$": sampling(3, 3)},
+    ),
+    *with_false_variant(
+        AllOf(
+            {
+                f"$d = {dim}$": empirical_rate(dim, slope)
+                for dim, slope in {1: -0.5, 2: -0.5, 4: -0.25}.items()
+            },
+            id="classical/empirical-measure",
+            title="The distance of an empirical measure to its law",
+            statement=r"For $N$ independent samples with enough moments, $\mathbb{E}\,W_1$ is at most of order "
+            r"$N^{-1/2}$ for $d = 1$, $N^{-1/2} \log(1 + N)$ for $d = 2$, and $N^{-1/d}$ for $d > 2$.",
+            source=CLASSICAL,
+            note=r"Tested on the uniform law. In $d = 2$ the order tested is $N^{-1/2} \sqrt{\log N}$, which implies "
+            "the bound.",
+        ),
+        "dimension-free",
+        "An empirical measure that converges alike in every dimension",
+        r"$\mathbb{E}\,W_1$ is of order $N^{-1/2}$ in every dimension.",
+        cases={"$d = 4$": empirical_rate(4, -0.5)},
+    ),
+]

@@ -1,0 +1,23 @@
+"""What the classical claims share."""
+
+import dataclasses
+from typing import Any
+
+from verification.catalogue import Entry
+from verification.core.claim import Claim
+
+CLASSICAL = "A classical result"
+
+
+def with_false_variant(claim: Claim, name: str, title: str, statement: str, **changes: Any) -> list[Any]:
+    """The claim, and a copy with a deliberate mistake that shows its check can fail."""
+    variant = dataclasses.replace(
+        claim,
+        id=f"{claim.id}/{name}",
+        title=title,
+        statement=statement,
+        source="A deliberate mistake, made here",
+        note="",
+        **changes,
+    )
+    return [claim, Entry(variant, "deliberate mistake")]

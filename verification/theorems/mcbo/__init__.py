@@ -1,0 +1,1 @@
+"""Lyu and Chen, Consensus Based Stochastic Optimal Control (ICML 2025)."""

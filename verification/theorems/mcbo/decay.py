@@ -1,0 +1,274 @@
+"""Theorem 4.5, the decay of the energy: why it fails, and what holds instead."""
+
+import dataclasses
+from typing import Any
+
+import equinox as eqx
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+import meanfield as mf
+from meanfield.core.schedules import at_time
+from meanfield.models.momentum_cbo import energy
+from verification import strategies
+from verification.catalogue import known_false
+from verification.claims.comparisons import Bound
+from verification.claims.decay import Reaches
+from verification.claims.derivation import ItoIdentity
+from verification.core.claim import ENGINES, AllOf, Assumption, Claim, Setting
+from verification.core.finding import Finding
+from verification.search.for_all import ForAll
+from verification.theorems.mcbo.constants import Envelope, initial_energy
+from verification.theorems.mcbo.setting import (
+    ASSUMPTION_4_1,
+    FOURTH_MOMENTS,
+    PAPER,
+    SMOOTH_WELL,
+    Well,
+    consensus_error,
+    heights,
+    model_with,
+)
+
+PARABOLA = Well(mf.Quadratic(), top=np.inf, lipschitz=0.5, mu=0.5, eta=0.5**0.5, radius=1, depth=0.49)
+"""Unbounded, but the corrected proof uses only item 4, and its Gibbs mean is exact at any beta."""
+
+FULL_SUPPORT = Assumption(
+    r"$(\tilde\theta, 0)$ lies in the support of $\rho_0$.",
+    lambda model, law: isinstance(law, mf.Gaussian) and np.linalg.det(law.cov) > 0,
+)
+ON_THE_START = [ASSUMPTION_4_1, FOURTH_MOMENTS, FULL_SUPPORT]
+
+
+def spread(model: mf.MomentumCBO, t: Array, mu: mf.Measure) -> Array:
+    """V = (Var theta + Var omega / m) / 2, which is at most E."""
+    variance = mu.variance()
+    return jnp.sum(variance.theta + variance.omega / model.m) / 2
+
+
+def second_moments(model: mf.MomentumCBO, t: Array, mu: mf.Measure) -> Array:
+    mean, variance = mu.mean(), mu.variance()
+    cross = mu.mean(lambda z: (z.theta - mean.theta) * (z.omega - mean.omega))
+    return jnp.stack([variance.theta.sum(), cross.sum(), variance.omega.sum()])
+
+
+def closed_rates(model: mf.MomentumCBO, t: Array, mu: mf.Measure) -> Array:
+    """The rates of `second_moments`, in which neither J nor beta appears."""
+    (theta, cross, omega), m = second_moments(model, t, mu), model.m
+    noise = len(mu.points.theta) * at_time(model.sigma, t) ** 2
+    cross_rate = omega - m * theta - (model.gamma1 + model.gamma2) * cross
+    return jnp.stack(
+        [
+            2 * cross - 2 * model.gamma1 * theta + noise,
+            cross_rate,
+            m * noise - 2 * m * cross - 2 * model.gamma2 * omega,
+        ]
+    )
+
+
+def is_admissible(model: mf.MomentumCBO, tau: float) -> bool:
+    return model.sigma.rate > 1 and 0 < tau < 1 - 2 * model.sigma.rate / max(model.m, model.gamma1)
+
+
+def printed_horizon(model: mf.MomentumCBO, share: float, tau: float) -> float:
+    return float(-np.log(share) / ((1 - tau) * max(model.m, model.gamma1)))
+
+
+def printed_theorem(model: mf.MomentumCBO, law: mf.Gaussian, tau: float, share: float) -> Claim | None:
+    """E reaches `share` of its start by T*. Then so must V, and V is the same for every beta."""
+    if not is_admissible(model, tau):
+        return None
+    horizon = printed_horizon(model, share, tau)
+    return Reaches(
+        spread, share * initial_energy(model, law), model=model, law=law, t_end=horizon, engine="exact"
+    )
+
+
+def _is_symmetric(model: mf.MomentumCBO, law: mf.Law) -> bool:
+    x = np.linspace(0, 10, 512)
+    right, left = heights(model.objective, np.append(x, -x)).reshape(2, -1)
+    return isinstance(law, mf.Gaussian) and not law.mean.any() and np.array_equal(right, left)
+
+
+def _symmetric_case(
+    m: float, gamma: float, sigma: float, tau: float = 0.1, accuracy: float = 0.01
+) -> Reaches:
+    model = model_with(beta=100, m=m, gamma1=gamma, gamma2=gamma, sigma=sigma, decay=1.5)
+    law = mf.Gaussian([0, 0], [1, m])
+    hypotheses = [
+        Assumption(
+            r"$\sigma = \sigma_1 e^{-\sigma_2 t}$ with $\sigma_2 > 1$, and $0 < \tau < 1 - 2\sigma_2 / \lambda$.",
+            lambda model, law: is_admissible(model, tau),
+        ),
+        Assumption(
+            r"$J$ and $\rho_0$ are even, so $M_\beta = 0$ and $E$ is the same for every $\beta$.",
+            _is_symmetric,
+        ),
+    ]
+    horizon = printed_horizon(model, accuracy / initial_energy(model, law), tau)
+    return Reaches(
+        energy, accuracy, model=model, law=law, t_end=horizon, engine=ENGINES, hypotheses=hypotheses
+    )
+
+
+class Above(eqx.Module):
+    """Not negative while E is above `level`."""
+
+    level: float
+
+    def __call__(self, model: mf.MomentumCBO, t: Array, mu: mf.Measure) -> Array:
+        return energy(model, t, mu) - self.level
+
+
+class ConsensusIsClose(eqx.Module):
+    """Not negative while |M - minimiser| <= c sqrt(E)."""
+
+    tau: float
+
+    def __call__(self, model: mf.MomentumCBO, t: Array, mu: mf.Measure) -> Array:
+        return Envelope(self.tau).c(model) * jnp.sqrt(energy(model, t, mu)) - consensus_error(model, t, mu)
+
+
+def corrected_theorem(
+    model: mf.MomentumCBO, law: mf.Gaussian, tau: float, share: float, well: Well = PARABOLA
+) -> AllOf | None:
+    """Just above beta_0, E stays below U until it reaches `share` of its start, which it does by T*."""
+    envelope, start = Envelope(tau), initial_energy(model, law)
+    with np.errstate(over="ignore"):
+        least = envelope.least_beta(model, law, well, share * start)
+    if least > 1e100:
+        return None
+    setting: dict[str, Any] = {
+        "model": model.replace(beta=1.01 * least),
+        "law": law,
+        "t_end": envelope.horizon(model, start, share * start),
+        "engine": "exact",
+        "hypotheses": [Assumption(r"$\beta > \beta_0$.", lambda model, law: model.beta > least)],
+    }
+    below = Bound(energy, at_most=envelope, as_long_as=Above(share * start), **setting)
+    return AllOf({r"$E \leq U$": below, r"$E$ reaches $\epsilon$": Reaches(energy, share * start, **setting)})
+
+
+@dataclasses.dataclass(kw_only=True)
+class AboveBeta0(Claim):
+    """`corrected_theorem` for the smooth well, built only when it is checked."""
+
+    def judged(self, setting: Setting) -> Finding:
+        claim: Any = corrected_theorem(setting.model, setting.law, tau=0.5, share=0.01, well=SMOOTH_WELL)
+        return dataclasses.replace(claim, hypotheses=self.hypotheses).judged(setting)
+
+
+def floor(model: mf.MomentumCBO, t: Any, start: float) -> Any:
+    height = min(start, model.sigma.start**2 / (2 * max(model.gamma1, model.gamma2)))
+    return height * np.exp(-2 * model.sigma.rate * t)
+
+
+def _frozen(beta: float, level: float) -> dict[str, Claim]:
+    model = model_with(mf.Quadratic(), beta=beta, sigma=1, decay=1.5)
+    setting: dict[str, Any] = {"model": model, "law": mf.Gaussian([2, 0], [1, 0]), "t_end": 40}
+    return {
+        rf"$\beta = {beta:g}$, the swarm collapses": Reaches(spread, 1e-20, **setting),
+        rf"$\beta = {beta:g}$, off target": Bound(energy, at_least=level, **setting),
+    }
+
+
+MODEL = model_with(beta=100, m=2, gamma1=1.5, gamma2=1, sigma=0.5, decay=1)
+LAW = mf.Gaussian([1, 0.5], [1, 2])
+SEARCHED = {
+    "law": strategies.gaussians(2),
+    "tau": strategies.positive(0.01, 0.9),
+    "share": strategies.positive(1e-4, 0.9),
+}
+MODERATE = {name: strategies.positive(0.2, 10) for name in ("m", "gamma1", "gamma2")}
+PRINTED = (
+    r"Let $\sigma = \sigma_1 e^{-\sigma_2 t}$ and $\lambda = \max(m, \gamma_1)$. For all large enough $\beta$,"
+    r"$$\min_{t \leq T^*} E(t) \leq \epsilon, \qquad T^* = \frac{\log(E(0) / \epsilon)}{(1 - \tau)\lambda}$$"
+    r"and $E(t) \leq E(0)\, e^{-(1 - \tau)\lambda t}$ until then."
+)
+
+CLAIMS = [
+    known_false(
+        AllOf(
+            {"the wrong rate": _symmetric_case(10, 1, 0.1), "the dropped noise": _symmetric_case(4, 4, 5)},
+            id="mcbo/theorem-4.5/printed",
+            title="Theorem 4.5 as printed",
+            statement=PRINTED,
+            source=PAPER,
+            hypotheses=ON_THE_START,
+            note=r"The proof replaces the friction $\gamma$ by $\lambda$ and drops a positive noise integral. "
+            r"Each case isolates one of these. By symmetry no choice of $\beta_0$ repairs it.",
+        )
+    ),
+    known_false(
+        ForAll(
+            printed_theorem,
+            {
+                "model": strategies.momentum_cbo(
+                    objective=mf.GaussianWell(), sigma=strategies.decaying_noise()
+                ),
+                **SEARCHED,
+            },
+            id="mcbo/theorem-4.5/printed-search",
+            title="Theorem 4.5 as printed, by unaided search",
+            statement=PRINTED,
+            source=PAPER,
+            note=r"The search measures the spread $V \leq E$, which does not depend on $\beta$.",
+        )
+    ),
+    AllOf(
+        {
+            "closed equations": ItoIdentity(second_moments, closed_rates, dims=(2, 4)),
+            "the floor": Bound(spread, at_least=floor, t_end=3),
+        },
+        model=MODEL,
+        law=LAW,
+        id="mcbo/theorem-4.5/lower-bound",
+        title="The energy cannot fall faster than the noise",
+        statement=r"The spread $V = (\mathrm{Var}\,\theta + \mathrm{Var}\,\omega / m) / 2$ depends on neither $J$ nor "
+        r"$\beta$, and $$E(t) \geq V(t) \geq \min\left(V(0), \frac{D\sigma_1^2}{2\max(\gamma_1, \gamma_2)}\right)"
+        r"e^{-2\sigma_2 t}$$",
+        note=r"So the printed theorem fails for every admissible choice of parameters once $\epsilon$ is small.",
+    ),
+    AllOf(
+        {
+            r"above $\beta_0$": AboveBeta0(hypotheses=ON_THE_START),
+            r"conditional form at $\beta = 100$": Bound(
+                energy,
+                at_most=Envelope(0.5),
+                as_long_as=ConsensusIsClose(0.5),
+                t_end=2,
+                engine=ENGINES,
+                hypotheses=ON_THE_START,
+            ),
+            r"random parameters above $\beta_0$, quadratic $J$": ForAll(
+                corrected_theorem,
+                {
+                    "model": strategies.momentum_cbo(
+                        objective=mf.Quadratic(), sigma=strategies.decaying_noise(), **MODERATE
+                    ),
+                    **SEARCHED,
+                },
+                cases=20,
+            ),
+        },
+        model=MODEL,
+        law=LAW,
+        id="mcbo/theorem-4.5/corrected",
+        title="Theorem 4.5, corrected",
+        statement=r"Let $U' = -2(1 - \tau)\gamma U + D\sigma^2$ with $U(0) = E(0)$, and let $T^*$ solve "
+        r"$U(T^*) = \epsilon$. For $\beta > \beta_0$, $E$ reaches $\epsilon$ by $T^*$, and $E \leq U$ until then. "
+        r"At any $\beta$, $E \leq U$ for as long as"
+        r"$$|M_\beta - \tilde\theta| \leq \frac{2\tau\gamma}{\sqrt{2(\gamma_1^2 + m)}}\,\sqrt{E}$$",
+        source=PAPER,
+        note=r"The rate is $\min(2(1 - \tau)\gamma, 2\sigma_2)$. The explicit $\beta_0$ is far beyond any grid or "
+        "cloud, so those engines test the conditional form.",
+    ),
+    AllOf(
+        _frozen(beta=1, level=0.1) | _frozen(beta=30, level=0.001),
+        id="mcbo/fixed-beta-freeze",
+        title="At fixed beta the swarm freezes off target",
+        statement=r"Under decaying noise and fixed $\beta$, the spread $V$ tends to 0 and the energy $E$ does not.",
+        note=r"Not a statement of the paper. It is why $\beta_0$ must grow as $\epsilon$ shrinks.",
+    ),
+]

@@ -1,0 +1,153 @@
+"""The energy of M-CBO: its exact identity, Lemma D.1, and its relation to the Wasserstein distance."""
+
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+import meanfield as mf
+from meanfield.core.schedules import at_time
+from meanfield.models.momentum_cbo import energy, energy_rate, particle_energy
+from meanfield.monitors import Generator, evaluate
+from verification import strategies
+from verification.catalogue import known_false
+from verification.claims.comparisons import Inequality
+from verification.claims.derivation import ItoIdentity
+from verification.core.claim import AllOf
+from verification.search.for_all import ForAll
+from verification.statistics.distances import wasserstein
+from verification.theorems.mcbo.setting import ASSUMPTION_4_1, PAPER, consensus_error, model_with
+
+
+def energy_derivative(model: mf.MomentumCBO, t: Array, mu: mf.Measure) -> Array:
+    """dE/dt from the model's own drift and noise."""
+    return Generator(particle_energy)(model, t, mu)
+
+
+def _bound(model: mf.MomentumCBO, t: Array, mu: mf.Measure, damping: Any, coupling: Any, noise: Any) -> Array:
+    value, dim = energy(model, t, mu), len(mu.points.theta)
+    pull = coupling * jnp.sqrt(value) * consensus_error(model, t, mu)
+    return (
+        pull
+        - damping * jnp.minimum(model.gamma1, model.gamma2) * value
+        + noise * dim * at_time(model.sigma, t) ** 2
+    )
+
+
+def printed_bound(model: mf.MomentumCBO, t: Array, mu: mf.Measure) -> Array:
+    return _bound(model, t, mu, 1, jnp.maximum(model.m, model.gamma1), (model.m + 1) / 2)
+
+
+def corrected_bound(model: mf.MomentumCBO, t: Array, mu: mf.Measure) -> Array:
+    return _bound(model, t, mu, 2, jnp.sqrt(2 * (model.gamma1**2 + model.m)), 1)
+
+
+def printed_lemma(model: mf.MomentumCBO, law: mf.Samples) -> tuple[Any, Any]:
+    return evaluate(energy_derivative, model, law), evaluate(printed_bound, model, law)
+
+
+def corrected_lemma(model: mf.MomentumCBO, law: mf.Samples) -> tuple[Any, Any]:
+    return evaluate(energy_derivative, model, law), evaluate(corrected_bound, model, law)
+
+
+def _both_ways(model: mf.MomentumCBO, points: Any, scale: Any) -> tuple[Any, Any]:
+    """2E <= W2² <= 2E, where omega is multiplied by `scale` in the distance."""
+    states = np.reshape(points, (-1, 2))
+    twice = 2 * evaluate(energy, model, mf.Samples(states))
+    squared = wasserstein(states * [1, scale], np.tile([model.target, 0], (len(states), 1))) ** 2
+    return [twice, squared], [squared, twice]
+
+
+def euclidean_distance(model: mf.MomentumCBO, points: Any) -> tuple[Any, Any]:
+    return _both_ways(model, points, 1)
+
+
+def weighted_distance(model: mf.MomentumCBO, points: Any) -> tuple[Any, Any]:
+    return _both_ways(model, points, model.m**-0.5)
+
+
+def _along_flows(bound: Any) -> dict[str, Inequality]:
+    starts = {
+        "the cross term": (model_with(sigma=0.1), mf.PointMass([2, 1])),
+        "the Itô term": (model_with(sigma=1, m=0.25), mf.PointMass([0, 0])),
+    }
+    return {
+        name: Inequality(energy_derivative, bound, model=model, law=law, t_end=1, hypotheses=[ASSUMPTION_4_1])
+        for name, (model, law) in starts.items()
+    }
+
+
+MODELS = strategies.momentum_cbo(objective=mf.GaussianWell())
+LEMMA_CASES = {"model": MODELS, "law": strategies.clouds(2)}
+DISTANCE_CASES = {"model": MODELS, "points": strategies.vectors(8)}
+NOTATION = r"Here $e = M_\beta - \tilde\theta$, $\gamma = \min(\gamma_1, \gamma_2)$ and $\lambda = \max(m, \gamma_1)$."
+PRINTED = r"$$\frac{dE}{dt} \leq -\gamma E + \lambda \sqrt{E}\,|e| + \frac{m+1}{2} D \sigma^2$$" + NOTATION
+
+CLAIMS = [
+    ItoIdentity(
+        energy,
+        energy_rate,
+        dims=(2, 4, 6),
+        model=model_with(beta=3, m=2, gamma1=1.5, gamma2=0.5),
+        law=mf.PointMass([0, 0]),
+        id="mcbo/energy-identity",
+        title="The exact rate of change of the energy",
+        statement=r"With $x = \theta - \tilde\theta$, $e = M_\beta - \tilde\theta$ and "
+        r"$E = \frac{1}{2}\langle |x|^2 + |\omega|^2 / m \rangle$, for any objective,"
+        r"$$\frac{dE}{dt} = -\gamma_1 \langle |x|^2 \rangle - \frac{\gamma_2}{m} \langle |\omega|^2 \rangle"
+        r" + e \cdot \langle \gamma_1 x + \omega \rangle + D \sigma^2$$",
+        source=f"{PAPER}, equations (3) and (4)",
+    ),
+    known_false(
+        AllOf(
+            _along_flows(printed_bound),
+            id="mcbo/lemma-D.1/printed",
+            title="Lemma D.1 as printed",
+            statement=PRINTED,
+            source=PAPER,
+            note=r"It fails in two independent ways, at every $\beta$: the cross term's constant is too small, "
+            r"even for $m = \gamma_1 = \gamma_2 = 1$, and the Itô term is too small when $m < 1$.",
+        )
+    ),
+    known_false(
+        ForAll(
+            printed_lemma,
+            LEMMA_CASES,
+            cases=1000,
+            id="mcbo/lemma-D.1/printed-search",
+            title="Lemma D.1 as printed, by unaided search",
+            statement=PRINTED,
+            source=PAPER,
+        )
+    ),
+    AllOf(
+        {**_along_flows(corrected_bound), "random laws": ForAll(corrected_lemma, LEMMA_CASES)},
+        id="mcbo/lemma-D.1/corrected",
+        title="Lemma D.1, corrected",
+        statement=r"$$\frac{dE}{dt} \leq -2\gamma E + \sqrt{2(\gamma_1^2 + m)}\,\sqrt{E}\,|e| + D\sigma^2$$",
+        source=PAPER,
+        note="The Cauchy-Schwarz inequality applied to the exact identity. A point mass can attain equality.",
+    ),
+    known_false(
+        ForAll(
+            euclidean_distance,
+            DISTANCE_CASES,
+            id="mcbo/energy-wasserstein/printed",
+            title="The energy as a Euclidean Wasserstein distance",
+            statement=r"$$2E[\rho] = W_2^2(\rho, \delta_{(\tilde\theta, 0)})$$",
+            source=PAPER,
+            note=r"False unless $m = 1$, and harmless: the two sides differ by a factor of at most $\max(m, 1/m)$.",
+        )
+    ),
+    ForAll(
+        weighted_distance,
+        DISTANCE_CASES,
+        cases=100,
+        id="mcbo/energy-wasserstein/corrected",
+        title="The energy as a weighted Wasserstein distance",
+        statement=r"$2E[\rho] = W_2^2(\rho, \delta_{(\tilde\theta, 0)})$ for the cost "
+        r"$|\Delta\theta|^2 + |\Delta\omega|^2 / m$.",
+        source=PAPER,
+    ),
+]

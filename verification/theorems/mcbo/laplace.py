@@ -1,0 +1,243 @@
+"""The two lemmas that keep the consensus point near the minimiser, D.2 and D.3, and their mollifier."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from hypothesis.strategies import sampled_from
+from jax import Array
+
+import meanfield as mf
+from meanfield.models.momentum_cbo import Phase, particle_energy
+from meanfield.monitors import Generator, MassInBall, evaluate
+from verification import strategies
+from verification.catalogue import known_false
+from verification.claims.comparisons import Bound
+from verification.claims.derivation import Derivation
+from verification.core.claim import AllOf
+from verification.search.for_all import ForAll
+from verification.theorems.mcbo.constants import corrected_speed, mass_loss_rate
+from verification.theorems.mcbo.setting import (
+    ASSUMPTION_4_1,
+    DEEP_WELL,
+    PAPER,
+    WELLS,
+    Driven,
+    Well,
+    consensus_error,
+    model_with,
+)
+
+
+def _laplace_principle(
+    well: Well, beta: float, radius: float, q: float, law: mf.Samples, power: float
+) -> Any:
+    level, distances = q + well.height(radius), np.abs(law.points[:, 0] - well.objective.minimiser)
+    mass = law.weights[distances <= radius].sum()
+    if radius > well.radius or level**power > well.depth or mass == 0:
+        return None
+    bound = level**well.mu / well.eta + np.exp(-beta * q) * (law.weights @ distances) / mass
+    return evaluate(consensus_error, model_with(well.objective, beta=beta), law), bound
+
+
+def printed_principle(well: Well, beta: float, radius: float, q: float, law: mf.Samples) -> Any:
+    return _laplace_principle(well, beta, radius, q, law, power=well.mu)
+
+
+def corrected_principle(well: Well, beta: float, radius: float, q: float, law: mf.Samples) -> Any:
+    """`radius` and `q` are shares of their largest values, and the first point is moved into the ball."""
+    radius *= 0.99 * well.radius
+    points = np.vstack([[well.objective.minimiser + radius * np.tanh(law.points[0, 0]), 0], law.points[1:]])
+    room = well.depth - well.height(radius)
+    return (
+        _laplace_principle(well, beta, radius, q * room, mf.Samples(points, law.weights), 1)
+        if room > 0
+        else None
+    )
+
+
+def log_mollifier(model: mf.MomentumCBO, z: Phase, radius: Any) -> Array:
+    """Inside the ball. The mollifier is zero outside."""
+    return 1 - radius**2 / (radius**2 - 2 * particle_energy(model, z))
+
+
+def mollifier_derivatives(dim: int) -> Iterator[tuple[Any, Any]]:
+    """The paper's four formulas, each divided by the mollifier, which is taken from the code."""
+    import sympy as sp
+
+    from meanfield.symbolic import Equations
+
+    equations = Equations(model_with(mf.GaussianWell([0.0] * dim)), 2 * dim)
+    r, m = sp.Symbol("r", positive=True), equations.parameters["m"]
+    energy = equations.expression(particle_energy)
+    x, s, u = (
+        [theta - equations.parameters[f"minimiser_{i}"] for i, theta in enumerate(equations.state[:dim])],
+        2 * energy,
+        sp.Dummy("u"),
+    )
+    theta, omega = equations.state[:dim], equations.state[dim:]
+    log_phi = 1 - r**2 / u
+
+    def derivative(f: Any, variable: Any) -> Any:
+        return f.diff(variable) - f.diff(u) * s.diff(variable)  # u = r² - s
+
+    for variables, offsets, weight in ((theta, x, 1), (omega, omega, 1 / m)):
+        slopes = [derivative(log_phi, variable) for variable in variables]
+        for slope, offset in zip(slopes, offsets, strict=True):
+            yield slope, -2 * r**2 * weight * offset / u**2
+        laplacian = sum(derivative(slope, v) + slope**2 for slope, v in zip(slopes, variables, strict=True))
+        square = sum((weight * offset) ** 2 for offset in offsets)
+        yield laplacian, 2 * r**2 * (square * (4 * (r**2 - u) - 2 * r**2) - dim * weight * u**2) / u**4
+
+
+class MollifierLoss(eqx.Module):
+    """The largest of -L phi / phi over the points."""
+
+    radius: float
+
+    def __call__(self, model: mf.MomentumCBO, t: Array, mu: mf.Measure) -> Array:
+        def relative(model: mf.MomentumCBO, z: Phase) -> Array:
+            logarithm = log_mollifier(model, z, self.radius)
+            return jnp.exp(logarithm - jax.lax.stop_gradient(logarithm))
+
+        return -jax.vmap(lambda z: Generator(relative).at(model, t, z, mu), in_axes=-1)(mu.points).min()
+
+
+def pointwise_loss(model: mf.MomentumCBO, radius: float, drift_bound: float) -> tuple[Any, Any]:
+    """-L phi / phi <= p all over the ball, with the consensus point as far off as B allows."""
+    rings = radius * np.sqrt(1 - np.logspace(-8, 0, 64))
+    points = np.multiply.outer(rings, np.exp(2j * np.pi * np.arange(24) / 24)).ravel()
+    law = mf.Samples(np.column_stack([points.real, model.m**0.5 * points.imag]))
+    loss = evaluate(MollifierLoss(radius), Driven.like(model, [drift_bound]), law)
+    return loss, mass_loss_rate(corrected_speed(model), radius, drift_bound, model.sigma, model.sigma)
+
+
+def _mass_bound(speed: Any, radius: float = 1, drift_bound: float = 2, omega: float = 0.005) -> Bound:
+    model = model_with(m=1e-4, gamma1=1e-4, gamma2=1e-4, sigma=0.009)
+    mollified = np.exp(1 - radius**2 / (radius**2 - omega**2 / model.m))
+    p = mass_loss_rate(speed(model), radius, drift_bound, model.sigma.start, model.sigma.start)
+    return Bound(
+        MassInBall(radius),
+        at_least=lambda model, t, start: mollified * np.exp(-p * t),
+        as_long_as=_ConsensusWithin(drift_bound),
+        model=model,
+        law=mf.PointMass([0, omega]),
+        t_end=400,
+        hypotheses=[ASSUMPTION_4_1],
+        log_scale=True,
+    )
+
+
+class _ConsensusWithin(eqx.Module):
+    distance: float
+
+    def __call__(self, model: mf.MomentumCBO, t: Array, mu: mf.Measure) -> Array:
+        return self.distance - consensus_error(model, t, mu)
+
+
+LAPLACE_CASES = {
+    "well": sampled_from(WELLS),
+    "beta": strategies.positive(0.1, 1000),
+    "radius": strategies.positive(0.01, 1),
+    "q": strategies.positive(0.001, 1),
+    "law": strategies.clouds(2, counts=(4,), size=10),
+}
+LAPLACE = (
+    r"$$|M_\beta[\nu] - \tilde\theta| \leq \frac{(q + J_r - \min J)^\mu}{\eta}"
+    r" + \frac{e^{-\beta q}}{\nu(B_r)} \langle |\theta - \tilde\theta| \rangle$$"
+)
+MASS = (
+    r"While $|M_\beta - \tilde\theta| \leq B$,"
+    r"$$\rho_t(|\theta - \tilde\theta| \leq r) \geq e^{-pt} \int \phi_r \, d\rho_0$$"
+    r"with an explicit $p$ that grows with "
+)
+
+CLAIMS = [
+    known_false(
+        ForAll(
+            printed_principle,
+            LAPLACE_CASES,
+            examples=[
+                {
+                    "well": DEEP_WELL,
+                    "beta": 1,
+                    "radius": 1,
+                    "q": 15,
+                    "law": mf.Samples([[0, 0], [10, 0]], [0.001, 0.999]),
+                }
+            ],
+            id="mcbo/lemma-D.2/printed",
+            title="Lemma D.2 as printed",
+            statement=r"If $(q + J_r - \min J)^\mu \leq \delta_J$, then" + LAPLACE,
+            source=PAPER,
+            note=r"The exponent in the condition is misplaced. It matters only if $\delta_J > 1$ and $\mu < 1$, and "
+            "Theorem 4.5 meets the right condition.",
+        ),
+        typo=True,
+    ),
+    ForAll(
+        corrected_principle,
+        LAPLACE_CASES,
+        examples=[
+            {
+                "well": DEEP_WELL,
+                "beta": 1,
+                "radius": 0.5,
+                "q": 1,
+                "law": mf.Samples([[0, 0], [10, 0]], [1, 999]),
+            }
+        ],
+        id="mcbo/lemma-D.2/corrected",
+        title="Lemma D.2, corrected",
+        statement=r"If $q + J_r - \min J \leq \delta_J$ and $\nu(B_r) > 0$, then" + LAPLACE,
+        source=PAPER,
+    ),
+    Derivation(
+        mollifier_derivatives,
+        id="mcbo/mollifier",
+        title="The gradients and Laplacians of the mollifier",
+        statement=r"With $x = \theta - \tilde\theta$, $s = |x|^2 + |\omega|^2 / m$, $u = r^2 - s$ and "
+        r"$\phi_r = e^{1 - r^2 / u}$,"
+        r"$$\nabla_\theta \phi_r = -\frac{2r^2 x}{u^2}\phi_r, \qquad \Delta_\theta \phi_r = "
+        r"\frac{2r^2 (|x|^2 (4s - 2r^2) - Du^2)}{u^4}\phi_r$$"
+        r"and likewise in $\omega$, with $\omega / m$ for $x$ and $D / m$ for $D$.",
+        source=f"{PAPER}, appendix D",
+    ),
+    known_false(
+        AllOf(
+            {"tiny mass and friction": _mass_bound(lambda model: max(model.m, model.gamma1))},
+            id="mcbo/lemma-D.3/printed",
+            title="Lemma D.3 as printed",
+            statement=MASS + r"$\lambda = \max(m, \gamma_1)$.",
+            source=PAPER,
+            note=r"The lemma holds when $\lambda \geq \sqrt{m}$, which covers Theorem 4.5. Its proof bounds "
+            r"$|\omega| / m$ by the radius, where only $|\omega| / \sqrt{m}$ is so bounded.",
+        )
+    ),
+    AllOf(
+        {
+            "tiny mass and friction": _mass_bound(corrected_speed),
+            r"$L\phi_r \geq -p\,\phi_r$ pointwise": ForAll(
+                pointwise_loss,
+                {
+                    "model": strategies.momentum_cbo(
+                        objective=mf.GaussianWell(),
+                        beta=1,
+                        **{name: strategies.positive(1e-4, 30) for name in ("m", "gamma1", "gamma2")},
+                    ),
+                    "radius": strategies.positive(0.01, 10),
+                    "drift_bound": strategies.positive(0.01, 10),
+                },
+            ),
+        },
+        id="mcbo/lemma-D.3/corrected",
+        title="Lemma D.3, corrected",
+        statement=MASS + r"$\max(\gamma_1, \sqrt{m})$.",
+        source=PAPER,
+        note="The integrated bound is far below any mass that can be resolved, so the pointwise inequality "
+        "behind it is the sharper test.",
+    ),
+]

@@ -1,0 +1,269 @@
+"""The mean-field limit of M-CBO: Theorem 4.4 and the lemmas of appendix C."""
+
+import dataclasses
+import functools
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+import meanfield as mf
+import particles
+from meanfield.core.schedules import at_time
+from meanfield.models.momentum_cbo import Phase, energy, particle_energy
+from meanfield.monitors import Generator, Residual
+from meanfield.runtime.arguments import Floats
+from verification.catalogue import known_false
+from verification.claims.comparisons import MatchesExactFlow
+from verification.claims.convergence import ConvergenceRate
+from verification.claims.slopes import Slope
+from verification.core.claim import AllOf, Claim, Setting
+from verification.core.finding import Evidence, Plot, Series
+from verification.statistics import intervals
+from verification.theorems.mcbo.laplace import log_mollifier
+from verification.theorems.mcbo.setting import (
+    ASSUMPTION_4_1,
+    FOURTH_MOMENTS,
+    PAPER,
+    SMOOTH_WELL,
+    Driven,
+    model_with,
+)
+
+SIZES, REPLICAS, STEP = (4, 16, 64), 512, 0.01
+
+
+def bump(model: mf.MomentumCBO, z: Phase) -> Array:
+    """The mollifier of radius 2, as a test function."""
+    inside = 2 * particle_energy(model, z) < 3.99
+    safe = Phase(*(jnp.where(inside, part, 0) for part in z))
+    return jnp.where(inside, jnp.exp(log_mollifier(model, safe, 2)), 0)
+
+
+def bump_mass(model: mf.MomentumCBO, t: Array, mu: mf.Measure) -> Array:
+    return mu.mean(lambda z: bump(model, z))
+
+
+def printed_rate(model: mf.MomentumCBO, t: Array, mu: mf.Measure) -> Array:
+    """The integrand of (13): the transport terms, and a constant in place of the Laplacians."""
+    constant = (model.m + 1) * len(mu.points.theta) * at_time(model.sigma, t) ** 2 / 2
+    return Generator(bump)(model.replace(sigma=0.0), t, mu) + constant
+
+
+def moments(model: mf.MomentumCBO, t: Array, mu: mf.Measure) -> Array:
+    """Of S = |theta|² + |omega|² / m and of the consensus point: <S>, <S²>, |M|², |M|⁴."""
+    square = jnp.sum(mu.gibbs(model.beta).mean() ** 2)
+    return jnp.stack(
+        [*mu.mean(lambda z: (2 * particle_energy(model, z)) ** jnp.arange(1, 3)), square, square**2]
+    )
+
+
+MONITORS = dict.fromkeys(model_with().monitors()) | {
+    "printed": Residual(bump_mass, printed_rate),
+    "corrected": Residual(bump_mass, Generator(bump)),
+    "moments": moments,
+}
+
+
+def small_systems(setting: Setting, n: float, seed: int, substeps: int, t_end: float | None = None) -> Any:
+    """One compiled program for each N serves every claim about finite systems here."""
+    options: dict[str, Any] = {
+        "replicas": REPLICAS,
+        "monitors": MONITORS,
+        "draws_per_step": 2 // substeps,
+        "progress": False,
+    }
+    t_end = t_end or setting.t_end
+    return particles.simulate(
+        setting.model,
+        setting.law,
+        n=int(n),
+        t_end=t_end,
+        dt=STEP / substeps,
+        seed=seed,
+        times=np.linspace(0, t_end, 6),
+        **options,
+    )
+
+
+def squared_functional(name: str, setting: Setting, n: float, seed: int, substeps: int) -> Floats:
+    return small_systems(setting, n, seed + int(n), substeps)[name].values[:, -1] ** 2
+
+
+def increment_moment(setting: Setting, n: float, lag: float, seed: int, substeps: int) -> Floats:
+    """|Z(t + lag) - Z(t)|⁴ on one path, averaged over the particles."""
+    early, late = (small_systems(setting, n, seed, substeps, t).state.values for t in (0.1, 0.1 + lag))
+    return np.mean(np.sum((late - early) ** 2, axis=2) ** 2, axis=1)
+
+
+@dataclasses.dataclass(kw_only=True)
+class UniformMoments(Claim):
+    """At each N, the four moments stay below Grönwall bounds in which N does not appear."""
+
+    oscillation: float = SMOOTH_WELL.top
+
+    def needs(self) -> tuple[str, ...]:
+        return ("model", "law", "t_end")
+
+    def bounds(self, model: mf.MomentumCBO, times: Floats, start: Floats) -> Floats:
+        from scipy.linalg import expm
+
+        gain, noise = np.exp(model.beta * self.oscillation), model.sigma.start**2
+        growth = np.hypot(model.gamma1, model.m**0.5) * gain ** np.array([0.5, 0.25]) - min(
+            model.gamma1, model.gamma2
+        )
+        system = np.array([[2 * growth[0], 0, 2 * noise], [8 * noise, 4 * growth[1], 0], [0, 0, 0]])
+        own = (expm(times[:, None, None] * system) @ [*start, 1])[:, :2]
+        return np.hstack([own, gain * own])
+
+    def evidence(self, setting: Setting) -> list[Evidence]:
+        return [self._at(n, setting) for n in SIZES]
+
+    def _at(self, n: int, setting: Setting) -> Evidence:
+        coarse, fine = (small_systems(setting, n, setting.seed + n, substeps) for substeps in (1, 2))
+        times = fine.time.values
+
+        def ratios(values: Any) -> Floats:
+            return values["moments"] / self.bounds(setting.model, times, values["moments"][0, :2])
+
+        # The bounds start at the moments themselves, so time 0 is left out.
+        groups = fine.moments.values.reshape(32, -1, len(times), 4).mean(1)
+        ratio = intervals.jackknife(ratios, {"moments": groups}, 1 - intervals.FALSE_ALARM / groups[0].size)
+        step_error = intervals.SAFETY * np.abs(
+            ratios({"moments": coarse.moments.values.mean(0)}) - ratio.value
+        )
+        ratio = dataclasses.replace(ratio, time_step=step_error)[1:]
+        worst = ratio[np.unravel_index(np.argmax(ratio.high), ratio.value.shape)]
+        verdict = intervals.at_most(dataclasses.replace(ratio, value=ratio.value - 1), 1)
+        names = ("<S>", "<S²>", "|M|²", "|M|⁴")
+        series = [
+            Series(name, times[1:], ratio.value[:, k], ratio.low[:, k], ratio.high[:, k])
+            for k, name in enumerate(names)
+        ]
+        plot = Plot("t", "moment / bound", [*series, Series("bound", times[[1, -1]], [1, 1], claimed=True)])
+        summary = f"The moments reach at most {worst} of their bounds ({REPLICAS} replicas)."
+        return Evidence(
+            "particles", verdict, summary, {"measured": worst.value, "claimed": 1}, plot, case=f"$N = {n}$"
+        )
+
+
+MODEL, LAW = model_with(m=2), mf.Gaussian([1, 0], 1)
+SHARED: dict[str, Any] = {
+    "model": MODEL,
+    "law": LAW,
+    "source": PAPER,
+    "hypotheses": [ASSUMPTION_4_1, FOURTH_MOMENTS],
+}
+FUNCTIONAL = (
+    r"$\mathbb{E}\,|F_\phi(\rho^N)|^2 \leq C / N$, where $F_\phi = \langle \phi, \rho_t - \rho_0 \rangle - "
+    r"\int_0^t (\langle b \cdot \nabla\phi, \rho_s \rangle + R_s)\, ds$, $b$ is the drift, and"
+)
+
+CLAIMS = [
+    AllOf(
+        {
+            "squared coupling error": ConvergenceRate("coupling", equals=-1),
+            "squared error of the consensus point": ConvergenceRate("consensus", equals=-1),
+            r"$W_1$ between the laws of $\theta$": ConvergenceRate("w1", equals=-0.5),
+        },
+        t_end=1,
+        id="mcbo/theorem-4.4",
+        title="Theorem 4.4: the mean-field limit, with its rate",
+        statement=r"As $N \to \infty$ the empirical measure tends to the solution of (3). The errors are of order "
+        r"$N^{-1/2}$.",
+        note="The paper states no rate; it is measured here, for one objective at one time.",
+        **SHARED,
+    ),
+    UniformMoments(
+        t_end=0.5,
+        id="mcbo/lemma-C.1",
+        title="Lemma C.1: moments are bounded uniformly in N",
+        statement=r"The second and fourth moments of each particle and of $M_\beta^N$ are bounded on $[0, T]$ by a "
+        r"constant independent of $N$.",
+        note=r"Tested against explicit bounds. For $S = |\Theta|^2 + |\Omega|^2 / m$ and "
+        r"$G = e^{\beta\,\mathrm{osc} J}$: "
+        r"$(\mathbb{E} S)' \leq 2(\sqrt{G(\gamma_1^2 + m)} - \gamma)\,\mathbb{E} S + 2D\sigma^2$ and "
+        r"$\mathbb{E} |M|^2 \leq G\,\mathbb{E} S$, and likewise for fourth powers.",
+        **SHARED,
+    ),
+    AllOf(
+        {
+            "the exponent": Slope(
+                lambda setting, lag, *rest: increment_moment(setting, SIZES[1], lag, *rest),
+                (STEP, 2 * STEP, 4 * STEP),
+                equals=2,
+                tolerance=0.4,
+                x_label="lag",
+                y_label="E |increment|⁴",
+            ),
+            "the constant does not grow with $N$": Slope(
+                lambda setting, n, *rest: increment_moment(setting, n, STEP, *rest),
+                SIZES,
+                equals=0,
+                y_label="E |increment|⁴",
+            ),
+        },
+        t_end=0.5,
+        id="mcbo/theorem-C.2",
+        title="Theorem C.2: the empirical measures are tight",
+        statement="The laws of the empirical measures on path space form a tight sequence.",
+        note=r"Only Kolmogorov's sufficient condition is tested, at one time: "
+        r"$\mathbb{E}\,|Z_{t + \delta} - Z_t|^4 \leq C\delta^2$ uniformly in $N$. Any exponent above 1 would do.",
+        **SHARED,
+    ),
+    known_false(
+        Slope(
+            functools.partial(squared_functional, "printed"),
+            SIZES,
+            equals=-1,
+            y_label="E F²",
+            t_end=0.5,
+            id="mcbo/lemma-C.5/printed",
+            title="Lemma C.5 with the functional (13) as printed",
+            statement=FUNCTIONAL + r"$$R = (m + 1) D \sigma^2 / 2$$",
+            note="This functional does not vanish on solutions of (3), so its square levels off. Equation (10) shows "
+            "what was meant.",
+            **SHARED,
+        ),
+        typo=True,
+    ),
+    Slope(
+        functools.partial(squared_functional, "corrected"),
+        SIZES,
+        equals=-1,
+        y_label="E F²",
+        t_end=0.5,
+        id="mcbo/lemma-C.5/corrected",
+        title="Lemma C.5 with the intended functional",
+        statement=FUNCTIONAL
+        + r"$$R = \frac{\sigma^2}{2} \langle \Delta_\theta \phi + m \Delta_\omega \phi, \rho \rangle$$",
+        **SHARED,
+    ),
+    MatchesExactFlow(
+        energy,
+        tolerance=0.02,
+        engine="particles",
+        model=Driven.like(MODEL, [1, 0.5, -1]),
+        law=LAW,
+        t_end=1,
+        id="mcbo/lemma-C.6",
+        title="Lemma C.6: the linear equation has one solution",
+        statement="With a given continuous path in place of the consensus point, (3) has a unique weak solution.",
+        source=PAPER,
+        note="Only a consequence is tested: two independent constructions of a solution, by particles and by the "
+        "Gaussian flow, have the same energy.",
+    ),
+    MatchesExactFlow(
+        energy,
+        tolerance=0.001,
+        engine="grid",
+        t_end=1,
+        id="mcbo/lemma-C.7",
+        title="Lemma C.7: the nonlinear equation has one solution",
+        statement="Two weak solutions of (3) with the same start are equal.",
+        note="Only a consequence is tested: finite volumes and the Gaussian flow, which share no approximation, give "
+        "the same energy.",
+        **SHARED,
+    ),
+]

@@ -1,0 +1,88 @@
+"""What the claims about Lyu and Chen's paper share: objectives, hypotheses and small quantities."""
+
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+import meanfield as mf
+from meanfield.models.momentum_cbo import Phase
+from verification.claims.objective_conditions import assumption_4_1
+from verification.core.claim import Assumption
+
+PAPER = "Lyu and Chen, Consensus Based Stochastic Optimal Control (ICML 2025)"
+
+
+class Well(NamedTuple):
+    """An objective in D = 1 with its minimum 0, and its constants in Assumption 4.1."""
+
+    objective: Any
+    top: float
+    """sup J, which also serves as c_J."""
+    lipschitz: float
+    mu: float
+    eta: float
+    radius: float
+    depth: float
+    """delta_J."""
+
+    def height(self, distance: Any) -> Any:
+        """J at a distance from the minimiser."""
+        return heights(self.objective, self.objective.minimiser + np.atleast_1d(distance)).reshape(
+            np.shape(distance)
+        )
+
+
+SMOOTH_WELL = Well(mf.GaussianWell(), top=1, lipschitz=0.5, mu=0.5, eta=0.6, radius=1, depth=0.39)
+SHIFTED_WELL = Well(mf.CappedQuadratic(2, cap=1), top=1, lipschitz=2, mu=0.5, eta=1, radius=1, depth=0.99)
+DEEP_WELL = Well(mf.CappedQuadratic(0, cap=5), top=5, lipschitz=1, mu=0.5, eta=1, radius=2, depth=4)
+WELLS = (SMOOTH_WELL, SHIFTED_WELL, DEEP_WELL)
+
+ASSUMPTION_4_1 = Assumption(
+    "Assumption 4.1: $J$ is bounded, locally Lipschitz, and has one isolated minimum.",
+    lambda model, law: bool(assumption_4_1(model.objective, law.dim // 2, model.target)),
+)
+FOURTH_MOMENTS = Assumption(
+    r"$\rho_0$ has finite fourth moments.",
+    lambda model, law: isinstance(law, mf.Gaussian | mf.Uniform | mf.Samples | mf.Mixture),
+)
+
+
+def model_with(
+    objective: Any = SMOOTH_WELL.objective, *, sigma: float = 0.5, decay: float = 0, **changes: Any
+) -> mf.MomentumCBO:
+    """M-CBO with every other parameter 1. All such models share their compiled programs."""
+    parameters = {"beta": 1, "m": 1, "gamma1": 1, "gamma2": 1} | changes
+    return mf.MomentumCBO(objective, sigma=mf.ExponentialDecay(sigma, decay), **parameters)
+
+
+def heights(objective: Any, positions: Any) -> Any:
+    law = mf.Samples(np.column_stack([positions, np.zeros(len(positions))]))
+    return mf.monitors.evaluate(_objective_values, model_with(objective), law)
+
+
+def _objective_values(model: mf.MomentumCBO, t: Array, mu: mf.Measure) -> Array:
+    return mu.values()
+
+
+def consensus_error(model: mf.MomentumCBO, t: Array, mu: mf.Measure) -> Array:
+    """|M - minimiser|."""
+    return jnp.linalg.norm(mu.gibbs(model.beta).mean() - model.target)
+
+
+class Driven(mf.MomentumCBO):
+    """The linear equation in which a given path replaces the consensus point: a polynomial in t / horizon."""
+
+    path: Any = (0.0,)
+    horizon: float = 1.0
+
+    def field(self, z: Phase, mu: mf.Measure) -> Any:
+        return None
+
+    def drift(self, t: Array, z: Phase, field: Any) -> Phase:
+        return super().drift(t, z, jnp.polyval(jnp.asarray(self.path), 2 * t / self.horizon - 1))
+
+    @classmethod
+    def like(cls, model: mf.MomentumCBO, path: Any, horizon: float = 1.0) -> "Driven":
+        return cls(**vars(model), path=path, horizon=horizon)

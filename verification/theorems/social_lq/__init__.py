@@ -1,0 +1,1 @@
+"""Wang, Li and Cao's value iteration for linear-quadratic mean-field social control."""

@@ -1,0 +1,289 @@
+"""Social control with a known model: Proposition 1, Itô's identities, and the paper's example."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from meanfield.runtime.arguments import Floats
+from meanfield.social import PAPER_START, SocialLQ, SocialSolution
+from particles.social import Behaviour, stream
+from verification.catalogue import known_false
+from verification.claims.derivation import Derivation
+from verification.claims.flow_claim import curve, figures
+from verification.claims.slopes import Slope
+from verification.core.claim import AllOf, Claim, Setting
+from verification.core.finding import Evidence, Plot, Series
+from verification.statistics import intervals
+from verification.statistics.intervals import Estimate
+from verification.theorems.social_lq.setting import EXAMPLE, PAPER, relative_error
+
+Control = Callable[[SocialSolution], tuple[Floats, Floats]]
+
+
+def optimal_law(solution: SocialSolution) -> tuple[Floats, Floats]:
+    return solution.K, solution.K_mean
+
+
+def decentralised_law(solution: SocialSolution) -> tuple[Floats, Floats]:
+    return solution.K, solution.K
+
+
+def stacked_gain(problem: SocialLQ, control: Control) -> Floats:
+    """The law as one gain on (x_1, ..., x_N)."""
+    K, K_mean = control(problem.solve())
+    average = np.full((problem.n_agents,) * 2, 1 / problem.n_agents)
+    return np.kron(np.eye(problem.n_agents) - average, K) + np.kron(average, K_mean)
+
+
+@dataclasses.dataclass
+class SolvesCentralised(Claim):
+    """`control` and the formula for its cost are those of the regulator of all Nn states."""
+
+    problem: SocialLQ
+    control: Control = optimal_law
+
+    def evidence(self, setting: Setting) -> list[Evidence]:
+        whole = self.problem.centralised().solve()
+        of_gain = relative_error(stacked_gain(self.problem, self.control), whole.K)
+        of_cost = abs(self.problem.solve().cost / whole.cost - 1)
+        verdict = intervals.equals(Estimate(np.array([of_gain, of_cost])), 1e-7)
+        summary = (
+            f"From the regulator of {len(whole.P)} states, whose cost is {whole.cost:.6f}, the gain differs by "
+            f"{of_gain:.1e} and the cost by {of_cost:.1e} of their size."
+        )
+        return [Evidence("exact", verdict, summary, {"gain_error": of_gain, "cost_error": of_cost})]
+
+
+@dataclasses.dataclass
+class AttainsCost(Claim):
+    """On the example, the time average of the running cost under `control` tends to the optimal cost."""
+
+    control: Control = optimal_law
+    tolerance: float = 0.005
+
+    def evidence(self, setting: Setting) -> list[Evidence]:
+        replicas, claimed = max(8, round(256 * setting.budget)), EXAMPLE.solve().cost
+        times, averages = self._running_averages(replicas, setting.seed)
+        level = 1 - intervals.FALSE_ALARM
+        cost = intervals.jackknife(lambda means: means["cost"], {"cost": averages}, level)
+        gap = dataclasses.replace(cost[-1], value=cost.value[-1] - claimed)
+        summary = (
+            f"Over [0, {times[-1]:g}] the cost averages {cost[-1]} ({replicas} replicas), claimed "
+            f"{claimed:.5g} within {self.tolerance:.1%}."
+        )
+        series = [
+            curve("particles", times, cost),
+            Series("claimed", times[[0, -1]], [claimed] * 2, claimed=True),
+        ]
+        verdict = intervals.equals(gap, self.tolerance * claimed)
+        plot = Plot("T", "average social cost", series)
+        return [Evidence("particles", verdict, summary, figures(cost[-1], claimed=claimed), plot)]
+
+    def _running_averages(self, replicas: int, seed: int) -> tuple[Floats, Floats]:
+        K, K_mean = self.control(EXAMPLE.solve())
+        # With the feedback inside the drift, no input is held, and the samples are exact at any step.
+        closed = EXAMPLE.replace(A=EXAMPLE.A - EXAMPLE.B @ K, G=EXAMPLE.G - EXAMPLE.B @ (K_mean - K))
+        dt, costs = 0.5, []
+        for piece in stream(
+            closed, Behaviour(), t_end=4000, dt=dt, seed=seed, start=PAPER_START, replicas=replicas
+        ):
+            states = piece.states[:, 1:]
+            inputs = -states @ K.T - states.mean(axis=-2, keepdims=True) @ (K_mean - K).T
+            costs.append(EXAMPLE.weights.running_cost(states, inputs).sum(axis=-1))
+        totals = np.hstack(costs).cumsum(axis=1)
+        counts = np.linspace(0, totals.shape[1], 21, dtype=int)[1:]
+        return dt * counts, totals[:, counts - 1] / counts
+
+
+@dataclasses.dataclass
+class PrintedMatrix(Claim):
+    """`computed()` equals `printed` in all of its `decimals`."""
+
+    computed: Callable[[], Floats]
+    printed: Any
+    decimals: int
+
+    def evidence(self, setting: Setting) -> list[Evidence]:
+        computed = self.computed()
+        gap = computed - self.printed
+        summary = (
+            f"Computed {np.round(computed, self.decimals).tolist()}; "
+            f"the stated entries differ by up to {np.abs(gap).max():.3g}."
+        )
+        verdict = intervals.equals(Estimate(gap), 10.0**-self.decimals)
+        return [Evidence("exact", verdict, summary, {"difference": np.abs(gap).max()})]
+
+
+def example_solutions(P: Any, Pi: Any, decimals: int) -> dict[str, Claim]:
+    return {
+        "$P$": PrintedMatrix(EXAMPLE.deviation.solve, P, decimals),
+        r"$\Pi$": PrintedMatrix(EXAMPLE.mean.solve, Pi, decimals),
+    }
+
+
+def example_xi() -> Floats:
+    Q, _, Gamma = EXAMPLE.weights
+    return Gamma.T @ Q + Q @ Gamma - Gamma.T @ Q @ Gamma
+
+
+def gap_per_agent(control: Control, setting: Setting, n_agents: float, seed: int, substeps: int) -> Floats:
+    """From the stacked system, which knows nothing of the split into deviations and mean."""
+    problem = EXAMPLE.replace(n_agents=n_agents)
+    whole = problem.centralised()
+    return np.array([whole.cost(stacked_gain(problem, control)) - whole.solve().cost]) / n_agents
+
+
+def ito_identity(part: str, corner: Callable[[Any, Any, int], Any], n: int) -> Iterator[tuple[Any, Any]]:
+    """(B2) for the "deviation" or (B3) for the "mean", against Itô's formula on all N agents' equations.
+
+    `corner(X, other, N)` gives the M of the constant term D'MD, from this part's matrix and the other's.
+    """
+    import sympy as sp
+
+    def symbols(name: str, rows: int, columns: int) -> Any:
+        return sp.Matrix(sp.symarray(name, (rows, columns)))
+
+    m = 2
+    A, G, B, D = symbols("A", n, n), symbols("G", n, n), symbols("B", n, m), symbols("D", n, 1)
+    X, other, Q, R = (M + M.T for M in map(symbols, "XYQR", (n, n, n, m), (n, n, n, m)))
+    for N in 2, 3:
+        states, inputs = symbols("x", n, N), symbols("u", m, N)
+        average = sp.ones(N, 1) / N
+        shares = average if part == "mean" else sp.eye(N)[:, 0] - average
+        x, u, plant = states * shares, inputs * shares, A + G if part == "mean" else A
+        value, drift = (x.T * X * x).expand(), 0
+        for i in range(N):
+            gradient = value.jacobian(states[:, i])
+            velocity = A * states[:, i] + B * inputs[:, i] + G * states * average
+            drift += (gradient * velocity + D.T * gradient.jacobian(states[:, i]) * D / 2)[0]
+            yield (gradient * D)[0], 2 * (x.T * X * D)[0] * shares[i]
+        blocks = sp.BlockMatrix([[X * plant + plant.T * X + Q, X * B], [B.T * X, R]]).as_explicit()
+        z = sp.Matrix([x, u, [1]])
+        form = sp.diag(blocks, D.T * corner(X, other, N) * D)
+        yield drift, (z.T * form * z - x.T * Q * x - u.T * R * u)[0]
+
+
+def ito_claim(part: str, corner: Callable[[Any, Any, int], Any], **text: Any) -> Derivation:
+    return Derivation(functools.partial(ito_identity, part, corner), dims=(1, 2), source=PAPER, **text)
+
+
+def _entries(P: str, Pi: str) -> str:
+    return rf"$$(P_{{11}}, P_{{12}}, P_{{22}}) = ({P})$$$$(\Pi_{{11}}, \Pi_{{12}}, \Pi_{{22}}) = ({Pi})$$"
+
+
+UNSTABLE_WITH_TWO_INPUTS = SocialLQ(
+    A=[[0, 1, 0], [0, 0, 1], [1, -2, 1]],
+    B=[[0, 1], [0, 0], [1, 0]],
+    G=[[0, 0, 1], [2, 0, 0], [0, -1, 0]],
+    D=[[1, 0], [3, 1], [0, 2]],
+    Q=np.diag([1, 2, 3]),
+    R=[[2, 1], [1, 1]],
+    Gamma=[[2, 1, 0], [0, 0, 0], [0, 3, -1]],
+    n_agents=7,
+)
+B3 = (
+    r"$$d(\bar x^T \Pi \bar x) = (\phi^T \alpha(\Pi) - r_2)\, dt + 2 \bar x^T \Pi D\, d\bar W$$"
+    r"in the notation of (B2), with $A + G$ for $A$ and $Q - \Xi$ for $Q$. The last entry of "
+    r"$\alpha(\Pi)$ is "
+)
+SYMBOLIC_SCOPE = "Derived for symbolic matrices, with two inputs and $N = 2$ and $3$."
+
+CLAIMS = [
+    AllOf(
+        {
+            "the example": SolvesCentralised(EXAMPLE),
+            "an unstable plant with matrix noise": SolvesCentralised(UNSTABLE_WITH_TWO_INPUTS),
+            "the example, simulated": AttainsCost(),
+        },
+        id="social-lq/proposition-1",
+        title="Proposition 1: the optimal law and its social cost",
+        statement=r"The law $u_i = -R^{-1} B^T (P (x_i - \bar x) + \Pi \bar x)$ minimises the social cost, "
+        r"which is then $$J = (N - 1) D^T P D + D^T \Pi D$$",
+        source=f"{PAPER}, appendix A",
+    ),
+    Slope(
+        functools.partial(gap_per_agent, decentralised_law),
+        (2, 4, 8, 16, 32),
+        equals=-1,
+        tolerance=1e-6,
+        y_label="excess cost per agent",
+        id="social-lq/decentralised-gap",
+        title="The decentralised law loses 1/N for each agent",
+        statement=r"Under $u_i = -R^{-1} B^T P x_i$, which needs no knowledge of the mean, the cost per agent "
+        r"exceeds the optimum by $C / N$.",
+        note="Not in the paper. Checked on its example, where this law stabilises the mean.",
+    ),
+    ito_claim(
+        "deviation",
+        lambda P, Pi, N: (N - 1) * P / N,
+        id="social-lq/identity-B2",
+        title="Identity (B2): Itô's formula for a deviation",
+        statement=r"With $\tilde x_i = x_i - \bar x$, for any symmetric $P$ and any inputs,"
+        r"$$d(\tilde x_i^T P \tilde x_i) = (\psi^T \theta(P) - r_1)\, dt + 2 \tilde x_i^T P D\, d\tilde W_i$$"
+        r"where $\psi$ lists the products of two entries of $(\tilde x_i, \tilde u_i, 1)$, $r_1$ is the "
+        r"deviation's running cost, and $\theta(P)$ lists the entries of $A^T P + PA + Q$, $PB$, $R$ and "
+        r"$(N - 1) D^T P D / N$.",
+        note=SYMBOLIC_SCOPE,
+    ),
+    known_false(
+        ito_claim(
+            "mean",
+            lambda Pi, P, N: P / N,
+            id="social-lq/identity-B3/printed",
+            title="Identity (B3) with its coefficients as printed",
+            statement=B3 + r"$D^T P D / N$.",
+            note=r"The first line of (B3) has $\Pi$, as it should. No algorithm uses this coefficient.",
+        ),
+        typo=True,
+    ),
+    ito_claim(
+        "mean",
+        lambda Pi, P, N: Pi / N,
+        id="social-lq/identity-B3/corrected",
+        title="Identity (B3): Itô's formula for the mean",
+        statement=B3 + r"$D^T \Pi D / N$.",
+        note=SYMBOLIC_SCOPE,
+    ),
+    known_false(
+        AllOf(
+            example_solutions(
+                [[2.2283, -4.0928], [-4.0928, 5.4287]], [[2.0362, -4.3194], [-4.3194, 5.8537]], 4
+            ),
+            id="social-lq/example/printed",
+            title="The example's solutions as printed",
+            statement=_entries("2.2283, -4.0928, 5.4287", "2.0362, -4.3194, 5.8537"),
+            source=f"{PAPER}, appendix E",
+            note="Both matrices are indefinite, so the paper's own algorithm would reject them. We found no "
+            "slip in the data that explains them. The method does not depend on them.",
+        )
+    ),
+    known_false(
+        PrintedMatrix(
+            example_xi,
+            [[0.64, 2.88], [2.88, 0.16]],
+            decimals=2,
+            id="social-lq/example/printed-Xi",
+            title="The example's Ξ as printed",
+            statement=r"For $\Xi = \Gamma^T Q + Q \Gamma - \Gamma^T Q \Gamma$,"
+            r"$$(\Xi_{11}, \Xi_{12}, \Xi_{22}) = (0.64, 2.88, 0.16)$$",
+            source=f"{PAPER}, appendix E",
+            note="One digit of the last entry is wrong.",
+        ),
+        typo=True,
+    ),
+    AllOf(
+        {
+            **example_solutions(
+                [[7.1804, 3.4058], [3.4058, 4.8563]], [[11.7413, 5.5683], [5.5683, 7.4386]], 4
+            ),
+            r"$\Xi$": PrintedMatrix(example_xi, [[0.64, 2.88], [2.88, 1.16]], decimals=2),
+        },
+        id="social-lq/example/corrected",
+        title="The example, corrected",
+        statement=_entries("7.1804, 3.4058, 4.8563", "11.7413, 5.5683, 7.4386") + r"$$\Xi_{22} = 1.16$$",
+        source=f"{PAPER}, appendix E",
+    ),
+]

@@ -1,0 +1,176 @@
+"""Social control learned from data: Lemma C1, Theorem 1, Algorithm D1 and assumption A4."""
+
+import dataclasses
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from meanfield.runtime.arguments import Floats
+from meanfield.social import PAPER_START, Printed, SocialLQ
+from particles.social import EXAMPLE_BEHAVIOUR, Behaviour, Learner, explore, record
+from particles.social.regression import QuadraticFeatures
+from verification.catalogue import known_false
+from verification.claims.slopes import Slope
+from verification.core.claim import AllOf, Claim, Setting
+from verification.core.finding import Evidence, Plot, Series
+from verification.statistics import intervals
+from verification.statistics.intervals import Estimate
+from verification.theorems.social_lq.setting import EXAMPLE, PAPER, relative_error
+
+# The plant is sampled exactly and the estimate has no bias from the step, so the errors below ignore
+# `substeps`: a finer step has nothing to refine.
+STEP, REPLICAS, HORIZONS = 0.1, 64, (150, 600, 2400)
+# With the printed radius of 0, restarts still come at these horizons and hide the rate.
+RULE = Printed(radius=100)
+
+
+def learner_after(t_end: float, seed: int, **options: Any) -> Learner:
+    run: dict[str, Any] = {"dt": STEP, "start": PAPER_START, "replicas": REPLICAS, "agent": 0}
+    return explore(EXAMPLE, EXAMPLE_BEHAVIOUR, t_end=t_end, seed=seed, **run, **options)
+
+
+def true_forms(problem: SocialLQ, values: Floats) -> Floats:
+    """θ(P) and α(Π) as matrices."""
+    from scipy.linalg import block_diag
+
+    N, forms = problem.n_agents, []
+    for equation, X, share in zip((problem.deviation, problem.mean), values, (1 - 1 / N, 1 / N), strict=True):
+        A, B, Q, R = dataclasses.astuple(equation)
+        blocks = np.block([[A.T @ X + X @ A + Q, X @ B], [B.T @ X, R]])
+        forms.append(block_diag(blocks, share * np.trace(problem.D.T @ X @ problem.D)))
+    return np.array(forms)
+
+
+@functools.lru_cache(maxsize=16)
+def estimated_equation(t_end: float, seed: int) -> Any:
+    return learner_after(t_end, seed + int(t_end), method="policy-iteration").equation()
+
+
+def regression_rate(part: int, limit: SocialLQ = EXAMPLE) -> Slope:
+    """The estimate of θ(P) (part 0) or α(Π) (part 1) tends to its value in `limit`."""
+
+    def errors(setting: Setting, t_end: float, seed: int, substeps: int) -> Floats:
+        values = np.array([EXAMPLE.deviation.solve(), EXAMPLE.mean.solve()])
+        return relative_error(estimated_equation(t_end, seed).form(values), true_forms(limit, values))[
+            :, part
+        ]
+
+    # With no iteration to catch up with the data, shorter runs already show the rate.
+    return _root_t(errors, [t / 3 for t in HORIZONS])
+
+
+@functools.lru_cache(maxsize=4)
+def online_history(unseparable: bool, seed: int) -> Any:
+    options = {"method": "value-iteration", "rule": RULE, "update_every": 15, "unseparable": unseparable}
+    return learner_after(HORIZONS[-1], seed, **options).history()
+
+
+def online_rate(unseparable: bool, limit: SocialLQ = EXAMPLE, **text: Any) -> Slope:
+    """The iterates of Algorithm 1 or D1 tend to the solutions of `limit`."""
+
+    def errors(setting: Setting, t: float, seed: int, substeps: int) -> Floats:
+        (times, P, Pi), exact = online_history(unseparable, seed), limit.solve()
+        k = np.argmin(np.abs(times - t))
+        return np.hypot(relative_error(P[:, k], exact.P), relative_error(Pi[:, k], exact.Pi))
+
+    return _root_t(errors, HORIZONS, **text)
+
+
+def _root_t(errors: Any, horizons: Sequence[float], **text: Any) -> Slope:
+    return Slope(errors, horizons, equals=-0.5, tolerance=0.15, x_label="t", y_label="relative error", **text)
+
+
+@dataclasses.dataclass
+class Excited(Claim):
+    """The time average of f f' stays positive definite, for f = (ψ, φ) with one or both `constants`."""
+
+    constants: int
+    behaviour: Behaviour = EXAMPLE_BEHAVIOUR
+
+    def evidence(self, setting: Setting) -> list[Evidence]:
+        data = record(EXAMPLE, self.behaviour, t_end=400, dt=STEP, seed=setting.seed, replicas=8)
+        f, counts = self._features(data.states[:, :-1], data.inputs), 250 * 2 ** np.arange(5)
+        # Each feature keeps the scale of the whole run, so that rounding has a known size.
+        f /= np.sqrt(np.mean(f**2, axis=(0, 2), keepdims=True))
+        spectra = np.array([np.linalg.eigvalsh(f[..., :k] @ f[..., :k].mT / k) for k in counts])
+        lowest = spectra[..., 0].min(axis=1)
+        rank = (spectra[-1] > intervals.ROUNDING).sum(axis=-1).min()
+        summary = (
+            f"At t = {counts[-1] * STEP:g} the matrix has rank {rank} of {f.shape[1]}. Scaled to a unit diagonal, "
+            f"its smallest eigenvalue over 8 runs and {len(counts)} times is {lowest.min():.2g}."
+        )
+        series = [
+            Series("particles", counts * STEP, np.maximum(lowest, 1e-17)),
+            Series("rounding", counts[[0, -1]] * STEP, [intervals.ROUNDING] * 2, claimed=True),
+        ]
+        plot = Plot("t", "smallest eigenvalue", series, log_y=True)
+        verdict = intervals.below(Estimate(intervals.ROUNDING - lowest), 0)
+        return [Evidence("particles", verdict, summary, {"measured": lowest.min(), "rank": rank}, plot)]
+
+    def _features(self, states: Floats, inputs: Floats) -> Floats:
+        """Over (replica, feature, time), for the first agent."""
+        features = QuadraticFeatures(*EXAMPLE.B.shape)
+        x, u = (np.moveaxis(array, -1, 0) for array in (states, inputs))
+        psi, phi = np.empty((2, features.size, *x.shape[1:-1]))
+        features.fill(psi, x[..., 0] - x.mean(axis=-1), u[..., 0] - u.mean(axis=-1))
+        features.fill(phi, x.mean(axis=-1), u.mean(axis=-1))
+        return np.concatenate([psi, phi if self.constants == 2 else phi[:-1]]).swapaxes(0, 1)
+
+
+EXPLORATION = "Each agent adds independent exploration noise to its input, which meets assumption A3."
+RATE = (
+    r"The paper states no rate; $t^{-1/2}$ is measured here on its example, and implies convergence in mean. "
+    "The paper's integrals are estimated from samples, by a rule without bias from the step. "
+)
+ITERATION = (
+    r"The steps are $h_k = 0.05 (1 + k/100)^{-0.6}$, from zero, and the reset radius starts at 100. "
+    "The estimate is refitted whenever the data have grown by 2%."
+)
+A4 = r"$$\frac{1}{t} \int_0^t f f^T\, ds \geq c I > 0$$for all large $t$, where $f$ stacks $\psi$ on $\phi$"
+
+CLAIMS = [
+    AllOf(
+        {r"$\hat\theta$": regression_rate(0), r"$\hat\alpha$": regression_rate(1)},
+        id="social-lq/lemma-C1",
+        title="Lemma C1: the least-squares estimates are consistent",
+        statement=r"$\hat\theta(P, t) \to \theta(P)$ and $\hat\alpha(\Pi, t) \to \alpha(\Pi)$ as $t \to \infty$.",
+        source=f"{PAPER}, appendix C",
+        note=RATE + EXPLORATION,
+    ),
+    online_rate(
+        unseparable=False,
+        id="social-lq/theorem-1",
+        title="Theorem 1: online value iteration converges",
+        statement=r"The iterates $P_k$ and $\Pi_k$ of Algorithm 1 tend to the solutions of the Riccati equations.",
+        source=f"{PAPER}, appendix C",
+        note=f"{RATE}{ITERATION} The supplement holds only the proof, from which we inferred the statement.",
+    ),
+    known_false(
+        Excited(
+            constants=2,
+            id="social-lq/assumption-A4/printed",
+            title="Assumption A4 as printed",
+            statement=f"The assumption can be met:{A4}.",
+            source=f"{PAPER}, appendix D",
+            note=r"No input can: $\psi$ and $\phi$ both end in the constant 1, so two rows of the matrix are "
+            "equal, and Algorithm D1 as printed inverts a singular matrix.",
+        )
+    ),
+    Excited(
+        constants=1,
+        id="social-lq/assumption-A4/corrected",
+        title="Assumption A4 with one constant feature",
+        statement=f"The assumption can be met:{A4} and keeps one of their two constants.",
+        source=f"{PAPER}, appendix D",
+    ),
+    online_rate(
+        unseparable=True,
+        id="social-lq/algorithm-D1",
+        title="Algorithm D1 converges, given one constant feature",
+        statement=r"From the sum $r_1 + r_2$ of the costs alone, the iterates of Algorithm D1 tend to $P$ and $\Pi$.",
+        source=f"{PAPER}, appendix D",
+        note=f"{RATE}{ITERATION} A restart follows when either matrix is not positive semidefinite.",
+    ),
+]
