@@ -1,19 +1,21 @@
 """Matrices as people write them, turned into checked two-dimensional arrays."""
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
 from meanfield.runtime.arguments import Floats, finite_array
 
+Booleans = NDArray[np.bool_]
+Complexes = NDArray[np.inexact]
 
-def matrix(name: str, value: Any, rows: int | None = None, columns: int | None = None) -> Floats:
+
+def read_matrix(name: str, value: ArrayLike, rows: int | None = None, columns: int | None = None) -> Floats:
     """`value` with shape (rows, columns), where None admits any size.
 
     A number stands for that multiple of the identity, and a flat list for a column, or for a row if
     `rows` is 1.
 
-    >>> matrix("B", [2, 1], rows=2).tolist()
+    >>> read_matrix("B", [2, 1], rows=2).tolist()
     [[2.0], [1.0]]
     """
     array = finite_array(name, value)
@@ -27,14 +29,14 @@ def matrix(name: str, value: Any, rows: int | None = None, columns: int | None =
     return array
 
 
-def state_size(**given: Any) -> int:
-    """The rows of the first of `given` that is not a number."""
-    return next((len(matrix(name, value)) for name, value in given.items() if not np.isscalar(value)), 1)
+def state_size(**given: ArrayLike) -> int:
+    """The dimension of the state: the number of rows of the first of `given` that is not a number."""
+    return next((len(read_matrix(name, value)) for name, value in given.items() if not np.isscalar(value)), 1)
 
 
-def weight(name: str, value: Any, size: int, *, definite: bool = False) -> Floats:
+def read_weight(name: str, value: ArrayLike, size: int, *, definite: bool = False) -> Floats:
     """A symmetric positive semidefinite matrix, or a positive definite one if `definite`."""
-    array = matrix(name, value, size, size)
+    array = read_matrix(name, value, size, size)
     if np.abs(array - array.T).max() > 1e-10 * np.abs(array).max():
         raise ValueError(f"{name} must be symmetric; got {array.tolist()}. Use ({name} + {name}.T) / 2.")
     lowest = np.linalg.eigvalsh(array)[0]
@@ -47,21 +49,22 @@ def weight(name: str, value: Any, size: int, *, definite: bool = False) -> Float
     return symmetric(array)
 
 
-def gains(K: Any, K_mean: Any, *, n: int, m: int) -> tuple[Floats, Floats]:
+def read_gains(K: ArrayLike, K_mean: ArrayLike | None, *, n: int, m: int) -> tuple[Floats, Floats]:
     """The gains on the deviation and on the mean. With None for `K_mean`, K acts on the whole state."""
-    return matrix("K", K, m, n), matrix("K_mean", K if K_mean is None else K_mean, m, n)
+    return read_matrix("K", K, m, n), read_matrix("K_mean", K if K_mean is None else K_mean, m, n)
 
 
 def symmetric(X: Floats) -> Floats:
+    """The symmetric part (X + X')/2, over the last two axes."""
     return (X + X.mT) / 2
 
 
-def frobenius(X: Floats) -> Any:
+def frobenius(X: Floats) -> Floats:
     """The Frobenius norm over the last two axes."""
-    return np.linalg.matrix_norm(X)
+    return np.asarray(np.linalg.matrix_norm(X))
 
 
-def is_semidefinite(X: Floats, slack: Floats | float = 1e-12) -> Any:
+def is_semidefinite(X: Floats, slack: Floats | float = 1e-12) -> Booleans:
     """Whether each symmetric matrix in X is positive semidefinite, up to `slack` times its norm."""
     return np.linalg.eigvalsh(X)[..., 0] >= -slack * frobenius(X)
 

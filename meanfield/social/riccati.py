@@ -1,13 +1,21 @@
 """The algebraic Riccati equation A'X + XA - XBR⁻¹B'X + Q = 0, and when it has a stabilising solution."""
 
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 
 from meanfield.runtime.arguments import Floats
 from meanfield.runtime.errors import NumericalError
-from meanfield.social.matrices import frobenius, matrix, square_root, state_size, symmetric
+from meanfield.social.matrices import (
+    Booleans,
+    Complexes,
+    frobenius,
+    read_matrix,
+    square_root,
+    state_size,
+    symmetric,
+)
 
 TOLERANCE = 1e-8  # on the distance to the solution, as `is_solved` measures it
 NEWTON_STEPS = 100
@@ -22,7 +30,7 @@ class Equation(Protocol):
     def gain(self, X: Floats) -> Floats:
         """The K of the feedback u = -Kx that is greedy for the value x'Xx."""
 
-    def rates(self, X: Floats) -> Any:
+    def rates(self, X: Floats) -> Complexes:
         """The eigenvalues of the derivative of `residual`: sums of two closed-loop poles."""
 
     def correction(self, X: Floats) -> Floats:
@@ -34,7 +42,17 @@ class Equation(Protocol):
 
 @dataclass(frozen=True, eq=False)
 class Riccati:
-    """The `Equation` of the regulator dx = (Ax + Bu) dt with running cost x'Qx + u'Ru."""
+    """The equation Ric(X) = A'X + XA - XBR⁻¹B'X + Q = 0, with the methods of `Equation`.
+
+    It belongs to the regulator dx = (Ax + Bu) dt with the running cost x'Qx + u'Ru. A number stands for
+    that multiple of the identity, and leading axes hold independent equations.
+
+    Args:
+        A: the drift, (n, n).
+        B: the input matrix, (n, m).
+        Q: the weight on the state, (n, n).
+        R: the weight on the input, (m, m).
+    """
 
     A: Floats
     B: Floats
@@ -45,39 +63,55 @@ class Riccati:
         if all(getattr(value, "ndim", 0) >= 2 for value in vars(self).values()):
             return
         n = state_size(A=self.A, Q=self.Q, B=self.B)
-        m = matrix("B", self.B, n).shape[1]
+        m = read_matrix("B", self.B, n).shape[1]
         for name, shape in {"A": (n, n), "B": (n, m), "Q": (n, n), "R": (m, m)}.items():
-            object.__setattr__(self, name, matrix(name, getattr(self, name), *shape))
+            object.__setattr__(self, name, read_matrix(name, getattr(self, name), *shape))
 
     def residual(self, X: Floats) -> Floats:
+        """Ric(X)."""
         return symmetric(X @ (2 * self.A - self.B @ self.gain(X))) + self.Q
 
     def gain(self, X: Floats) -> Floats:
+        """K = R⁻¹B'X."""
         return np.linalg.inv(self.R) @ self.B.mT @ X
 
-    def rates(self, X: Floats) -> Any:
+    def rates(self, X: Floats) -> Complexes:
+        """The sums λ_i + λ_j, i ≤ j, of the eigenvalues of A - BK, for K = `gain(X)`."""
         poles = np.linalg.eigvals(self.A - self.B @ self.gain(X))
         first, second = np.triu_indices(poles.shape[-1])
         return poles[..., first] + poles[..., second]
 
     def correction(self, X: Floats) -> Floats:
-        return _lyapunov(self.A - self.B @ self.gain(X), self.residual(X))
+        """Newton's step E, which solves (A - BK)'E + E(A - BK) + Ric(X) = 0."""
+        return _solve_lyapunov(self.A - self.B @ self.gain(X), self.residual(X))
 
     def first_guess(self) -> Floats:
         # The positive root of the scalar equation 2ax - sx² + q = 0 lies just below this.
+        """(2a + √(qs))/s times I, where a, q and s are the norms of A, Q and BR⁻¹B'."""
         a, q, s = map(frobenius, (self.A, self.Q, self.B @ np.linalg.solve(self.R, self.B.mT)))
         s = np.where(s > 0, s, 1.0)
         return np.multiply.outer((q > 0) * (2 * a + np.sqrt(q * s)) / s, np.eye(self.Q.shape[-1]))
 
     def value(self, K: Floats) -> Floats | None:
-        """The X for which u = -Kx costs x'Xx from the state x, or None if K does not stabilise."""
+        """The cost x'Xx of the feedback u = -Kx from the state x.
+
+        Returns:
+            The X with (A - BK)'X + X(A - BK) + Q + K'RK = 0, or None if K does not stabilise.
+        """
         closed = self.A - self.B @ K
         if np.linalg.eigvals(closed).real.max() >= -1e-13 * frobenius(closed).max():
             return None
-        return _lyapunov(closed, self.Q + K.mT @ self.R @ K)
+        return _solve_lyapunov(closed, self.Q + K.mT @ self.R @ K)
 
     def solve(self) -> Floats:
-        """The stabilising solution: SciPy's Schur method, refined and checked by `newton`."""
+        """The stabilising solution, by SciPy's Schur method, refined and checked by `newton`.
+
+        Source: Laub, A Schur method for solving algebraic Riccati equations, IEEE Trans. Automat. Control 24
+        (1979).
+
+        Raises:
+            NumericalError: if no such solution can be confirmed.
+        """
         from scipy.linalg import solve_continuous_are
 
         schur = np.vectorize(solve_continuous_are, signature="(n,n),(n,m),(n,n),(m,m)->(n,n)")
@@ -94,7 +128,7 @@ class Riccati:
 _ILL_POSED = "It is too close to one that is not stabilisable or not detectable, or too badly scaled."
 
 
-def _lyapunov(closed: Floats, source: Floats) -> Floats:
+def _solve_lyapunov(closed: Floats, source: Floats) -> Floats:
     """The X with closed' X + X closed + source = 0."""
     from scipy.linalg import solve_sylvester
 
@@ -102,10 +136,10 @@ def _lyapunov(closed: Floats, source: Floats) -> Floats:
     return symmetric(solve(closed.mT, closed, -source))
 
 
-def is_solved(equation: Equation, X: Floats) -> Any:
-    """Whether X stabilises and is within TOLERANCE of the solution.
+def is_solved(equation: Equation, X: Floats) -> Booleans:
+    """Whether X stabilises, and Newton's step E has |E_ij| ≤ TOLERANCE √(X_ii X_jj).
 
-    Each entry is judged against the diagonal of X, so that a large state cannot hide a small one.
+    Judging each entry against the diagonal keeps a large state from hiding the error of a small one.
     """
     scale = np.sqrt(np.abs(np.linalg.diagonal(X)) + 1e-4 * frobenius(X)[..., None])
     close = np.abs(equation.correction(X)) <= TOLERANCE * scale[..., :, None] * scale[..., None, :]
@@ -113,7 +147,18 @@ def is_solved(equation: Equation, X: Floats) -> Any:
 
 
 def newton(equation: Equation, X: Floats) -> Floats:
-    """Newton's method from a stabilising X, which is Kleinman's policy iteration."""
+    """Newton's method X ← X + correction(X), which here is policy iteration.
+
+    Source: Kleinman, On an iterative technique for Riccati equation computations, IEEE Trans. Automat.
+    Control 13 (1968).
+
+    Args:
+        equation: the equation to solve.
+        X: a start whose gain stabilises.
+
+    Returns:
+        The first iterate that `is_solved`.
+    """
     for _ in range(NEWTON_STEPS):
         if is_solved(equation, X).all():
             return X
@@ -122,9 +167,7 @@ def newton(equation: Equation, X: Floats) -> Floats:
 
 
 def unstabilisable_modes(A: Floats, B: Floats) -> list[complex]:
-    """The eigenvalues of A that are not stable and that no input through B can move (Hautus's test).
-
-    With A' for A and a root of Q for B, they are the modes that the cost does not detect.
+    """The eigenvalues λ of A with Re λ ≥ 0 and rank [A - λI, B] < n, which no input can move (Hautus's test).
 
     >>> [round(mode.real, 6) for mode in unstabilisable_modes(np.diag([2.0, -1.0]), np.array([[0.0], [1.0]]))]
     [2.0]

@@ -6,14 +6,14 @@ that it is given: the true one plus noise, or the latest estimate from data.
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from meanfield.runtime.arguments import Floats, finite_array, number
 from meanfield.runtime.errors import NumericalError
-from meanfield.social.matrices import frobenius, is_semidefinite, weight
+from meanfield.social.matrices import Booleans, frobenius, is_semidefinite, read_weight
 from meanfield.social.riccati import Equation, is_solved
 
 CYCLE = 32  # steps for the fast modes to settle between two long steps
@@ -23,20 +23,31 @@ NEGLIGIBLE = 1e-3  # eigenvalues of X below this share of its norm may change si
 
 
 class Iterate(NamedTuple):
-    """X after k steps, with the norm at which it will restart and the restarts so far."""
+    """The state of value iteration.
+
+    Attributes:
+        X: the present matrix.
+        radius: the norm above which X restarts.
+        resets: the number of restarts so far.
+        k: the number of steps so far.
+    """
 
     X: Floats
     radius: Floats
-    resets: Any = 0
+    resets: NDArray[np.int_] | int = 0
     k: int = 0
 
 
 @dataclass(frozen=True)
 class Adapted:
-    """The default rule, which takes its step, start and radius from the equation.
+    """The default rule of value iteration, which takes its step, start and radius from the equation.
 
-    The step is the largest that is stable at the current iterate, times (1 + k/100)^-decay. An iterate that
-    blows up or turns clearly indefinite restarts with more caution and a thousand times the radius.
+    The step h_k is the largest that is stable at the current iterate, times (1 + k/100)^-decay, and changes
+    no x'Xx by more than a quarter. An iterate that blows up or turns clearly indefinite restarts with
+    shorter steps and a thousand times the radius.
+
+    Args:
+        decay: the exponent, between 0 and 1. Under noise the error falls as k^(-decay/2).
     """
 
     decay: float = 0.6
@@ -46,28 +57,39 @@ class Adapted:
             raise ValueError(f"decay must be at most 1, or the steps stop short; got {self.decay!r}.")
 
     def begin(self, equation: Equation) -> Iterate:
+        """The first iterate, to which a restart returns."""
         X = equation.first_guess()
         return Iterate(X, 1e6 * frobenius(X))
 
-    def step_size(self, equation: Equation, now: Iterate, direction: Floats) -> Any:
-        # Only the first decays. The second depends on the noise, and would bias the limit if it went on binding.
+    def step_size(self, equation: Equation, now: Iterate, direction: Floats) -> Floats:
+        # The trust step depends on the noise and would bias the limit. It does not decay, so it soon stops binding.
+        """The h of the proposal X + h direction."""
         decaying = _stable_step(equation, now.X) * (1 + now.k / 100) ** -self.decay
-        return np.minimum(decaying, _modest_step(now, direction))
+        return np.minimum(decaying, _trust_step(now, direction))
 
-    def accepts(self, X: Floats, now: Iterate) -> Any:
+    def accepts(self, X: Floats, now: Iterate) -> Booleans:
         # The slack grows because an estimated equation can have a slightly indefinite solution.
+        """Whether the proposal X becomes the next iterate."""
         return (frobenius(X) <= now.radius) & is_semidefinite(X, NEGLIGIBLE * (1 + now.resets) ** 3)
 
     def widen(self, radius: Floats) -> Floats:
+        """The radius after a restart."""
         return 1e3 * radius
 
 
 @dataclass(frozen=True, eq=False)
 class Printed:
-    """The paper's rule, with steps h_k = step (1 + k/offset)^-decay.
+    """The rule of Wang, Li and Cao's Algorithm B1, with steps h_k = step (1 + k/offset)^-decay.
 
     A proposal that is not positive semidefinite, or whose norm exceeds the radius, sends the iterate back
-    to `start` and adds 1 to the radius. The paper asks for summable steps (decay > 1), which stop short.
+    to `start` and adds 1 to the radius.
+
+    Args:
+        step: the first step, h_0.
+        decay: the exponent. The paper asks for summable steps (decay > 1), which stop short of the solution.
+        offset: the number of steps after which the decay sets in.
+        start: the first iterate, positive semidefinite.
+        radius: the first radius.
     """
 
     step: float = 0.05
@@ -84,13 +106,13 @@ class Printed:
 
     def begin(self, equation: Equation) -> Iterate:
         shape = equation.first_guess().shape
-        X = np.broadcast_to(weight("start", self.start, shape[-1]), shape)
+        X = np.broadcast_to(read_weight("start", self.start, shape[-1]), shape)
         return Iterate(X, np.full(shape[:-2], float(self.radius)))
 
-    def step_size(self, equation: Equation, now: Iterate, direction: Floats) -> Any:
+    def step_size(self, equation: Equation, now: Iterate, direction: Floats) -> float:
         return self.step * (1 + now.k / self.offset) ** -self.decay
 
-    def accepts(self, X: Floats, now: Iterate) -> Any:
+    def accepts(self, X: Floats, now: Iterate) -> Booleans:
         return (frobenius(X) <= now.radius) & is_semidefinite(X)
 
     def widen(self, radius: Floats) -> Floats:
@@ -115,10 +137,16 @@ def update(equation: Equation, now: Iterate, rule: Rule, noise: Floats | float =
     )
 
 
-def iterates(equation: Equation, noises: Iterable[Any], rule: Rule | None = None) -> Iterator[Iterate]:
-    """Algorithm B1: one iterate for each symmetric disturbance Δ_k in `noises`.
+def iterates(equation: Equation, noises: Iterable[ArrayLike], rule: Rule | None = None) -> Iterator[Iterate]:
+    """Algorithm B1 of Wang, Li and Cao: X_{k+1} = X_k + h_k (Ric(X_k) + Δ_k), with restarts.
 
-    Disturbances of shape (replicas, n, n) run that many paths at once.
+    Args:
+        equation: gives the map Ric.
+        noises: the symmetric disturbances Δ_k. With shape (replicas, n, n) they run that many paths at once.
+        rule: chooses the steps h_k and the restarts; `Adapted()` by default.
+
+    Yields:
+        One `Iterate` for each disturbance.
 
     >>> from meanfield.social import paper_example
     >>> equation = paper_example().deviation
@@ -129,11 +157,11 @@ def iterates(equation: Equation, noises: Iterable[Any], rule: Rule | None = None
     rule = rule or Adapted()
     now = rule.begin(equation)
     for noise in noises:
-        now = update(equation, now, rule, _checked_noise(noise, now.X.shape[-1]))
+        now = update(equation, now, rule, _read_noise(noise, now.X.shape[-1]))
         yield now
 
 
-def _checked_noise(noise: Any, n: int) -> Floats:
+def _read_noise(noise: ArrayLike, n: int) -> Floats:
     array = finite_array("noises", noise)
     array = array if array.ndim else array * np.eye(n)
     if array.shape[-2:] != (n, n) or not np.array_equal(array, array.mT):
@@ -144,8 +172,8 @@ def _checked_noise(noise: Any, n: int) -> Floats:
 
 
 def converge(equation: Equation, start: Floats | None = None) -> Floats:
-    """Iterate without noise until X is confirmed as the stabilising solution."""
-    rule, long_rule = Adapted(decay=0), _Long(decay=0)
+    """The stabilising solution, by value iteration without noise from `start` or the default rule's."""
+    rule, long_rule = Adapted(decay=0), _LongStep(decay=0)
     now = rule.begin(equation)
     if start is not None:
         now = now._replace(X=start)
@@ -165,34 +193,35 @@ def converge(equation: Equation, start: Floats | None = None) -> Floats:
     )
 
 
-class _Long(Adapted):
-    """Once the fast modes have settled, the residual points along the slow ones: stride along it.
+class _LongStep(Adapted):
+    """A step along Ric(X) to near the point that is closest to Newton's iterate.
 
-    Without such steps, the work grows in proportion to the ratio of the fastest rate to the slowest.
+    Once the fast modes have settled, Ric(X) points along the slow ones. Without such steps, the work grows
+    in proportion to the ratio of the fastest rate to the slowest.
     """
 
-    def step_size(self, equation: Equation, now: Iterate, direction: Floats) -> Any:
-        along, error = _relative(now.X, direction), _relative(now.X, equation.correction(now.X))
+    def step_size(self, equation: Equation, now: Iterate, direction: Floats) -> Floats:
+        along, error = _whiten(now.X, direction), _whiten(now.X, equation.correction(now.X))
         nearest = np.abs((along * error).sum(axis=(-2, -1))) * _inverse(frobenius(along) ** 2)
         # Stopping short of the nearest point breaks the zigzag of exact line searches.
-        return np.minimum(0.8 * nearest, _modest_step(now, direction))
+        return np.minimum(0.8 * nearest, _trust_step(now, direction))
 
 
 def _stable_step(equation: Equation, X: Floats) -> Floats:
-    """Nearly the step |Re μ| / |μ|² that contracts a mode μ most, for the mode that needs the smallest."""
+    """0.9 min |Re μ| / |μ|² over the rates μ. The step h = |Re μ| / |μ|² minimises Euler's factor |1 + hμ|."""
     rates = equation.rates(X)
     inverse = _inverse(np.abs(rates))
     # The floor on the damping lets a pole cross the imaginary axis.
     return 0.9 * (np.maximum(np.abs(rates.real) * inverse, 0.01) * inverse).min(axis=-1)
 
 
-def _modest_step(now: Iterate, direction: Floats) -> Floats:
+def _trust_step(now: Iterate, direction: Floats) -> Floats:
     """The step that changes each x'Xx by at most a quarter, so that Ric is nearly linear over it."""
-    speed = np.abs(np.linalg.eigvalsh(_relative(now.X, direction))).max(axis=-1)
+    speed = np.abs(np.linalg.eigvalsh(_whiten(now.X, direction))).max(axis=-1)
     return 0.25 / (1 + now.resets) * _inverse(speed)
 
 
-def _relative(X: Floats, change: Floats) -> Floats:
+def _whiten(X: Floats, change: Floats) -> Floats:
     """`change` in coordinates where X is the identity, apart from its negligible eigenvalues."""
     values, vectors = np.linalg.eigh(X)
     sizes = np.abs(values) + NEGLIGIBLE * frobenius(X)[..., None]

@@ -26,7 +26,7 @@ class Estimator:
         """Pool the deviations of `agents`, and the mean of all."""
         deviations, mean = samples.split(agents)
         if self.weights is None:
-            products = self._products(deviations.stacked_on(mean))
+            products = self._products(deviations.stack_on(mean))
         else:
             # The mean has 1/N of an agent's noise variance, so it counts N times.
             population = samples.inputs.shape[-2]
@@ -34,6 +34,7 @@ class Estimator:
         self.sums.add(products, steps=samples.inputs.shape[-1])
 
     def equation(self, dt: float, total: Floats | None = None) -> Riccati | EstimatedRiccati:
+        """The equation that is fitted to the sums `total`, by default those of all the data."""
         total = self.sums.total if total is None else total
         return self.features.equation(fit(total, dt, self.derivative), self.weights)
 
@@ -43,7 +44,7 @@ class Estimator:
         The regression's errors are martingale increments, so the batches are uncorrelated. Leaving one out
         moves X little, and one Newton step finds where to.
         """
-        totals, shares = self.sums.leaving_one_out()
+        totals, shares = self.sums.leave_one_out()
         equations = self.equation(dt, totals)
         shift = equations.correction(X)
         turn = equations.gain(X + shift) - K

@@ -1,15 +1,15 @@
 """Learning in one call: from recorded arrays, or from a simulated plant."""
 
-from typing import Any
+from typing import Any, Unpack
 
 from numpy.typing import ArrayLike
 
 from meanfield.social import SocialLQ
 from particles.social.exploration import Behaviour
 from particles.social.learned import Learned
-from particles.social.learner import MAX_ERROR, Learner
+from particles.social.learner import MAX_ERROR, Learner, Options
 from particles.social.plant import stream
-from particles.social.samples import checked_record
+from particles.social.samples import read_record
 
 
 def learn(
@@ -23,18 +23,27 @@ def learn(
     method: str = "identification",
     costs: ArrayLike | None = None,
     max_error: float = MAX_ERROR,
-    **options: Any,
+    **options: Unpack[Options],
 ) -> Learned:
     """Learn the optimal social law of an unknown plant from one record.
+
+    The plant is dx_i = (A x_i + B u_i + G x̄) dt + D dW_i, as in `SocialLQ`, with A, B, G and D unknown.
 
     Args:
         times: (K + 1,), evenly spaced.
         states: (K + 1, agents, n). An extra first axis here and in `inputs` holds independent replicas.
         inputs: (K, agents, m), each held from its time to the next.
-        method: "identification", "value-iteration" or "policy-iteration".
+        Q, R, Gamma: the cost weights, as for `SocialLQ`.
+        method: "identification", "value-iteration" or "policy-iteration", as for `Learner`.
         costs: (K, agents), the observed `Weights.split_cost`, for Algorithm D1 in place of the weights.
         max_error: the largest standard error to accept, as a share of each learned matrix.
         options: `agent`, `derivative`, `K`, `K_mean`, `rule` and `update_every`, as for `Learner`.
+
+    Returns:
+        P, Π and the gains, with their standard errors.
+
+    Raises:
+        NumericalError: if the data cannot give the answer. The message names the cause.
 
     >>> from meanfield.social import paper_example
     >>> from particles.social import EXAMPLE_BEHAVIOUR, record
@@ -44,7 +53,7 @@ def learn(
     >>> bool((abs(learned.K - problem.solve().K) < 4 * learned.standard_errors.K).all())
     True
     """
-    data = checked_record(times, states, inputs)
+    data = read_record(times, states, inputs)
     n, m = data.states.shape[-1], data.inputs.shape[-1]
     learner = Learner(n, m, Q=Q, R=R, Gamma=Gamma, method=method, unseparable=costs is not None, **options)
     learner.observe(*data, costs)
@@ -63,9 +72,16 @@ def explore(
     unseparable: bool = False,
     **options: Any,
 ) -> Learner:
-    """Stream a simulated plant into a new `Learner` with the given options, in constant memory.
+    """Stream a simulated plant into a new `Learner`, in constant memory.
 
-    The learner is told the weights, or only the costs if `unseparable`, and never A, B, G or D.
+    Args:
+        problem: the plant and the weights. The learner is never told A, B, G or D.
+        behaviour, t_end, dt, seed, start, replicas: the run, as for `stream`.
+        unseparable: tell the learner the observed costs in place of the weights.
+        options: further arguments of `Learner`.
+
+    Returns:
+        The learner after the whole run. Its `result()` is the learned law.
     """
     n, m = problem.B.shape
     told: dict[str, Any] = {"K": behaviour.K, "K_mean": behaviour.K_mean}

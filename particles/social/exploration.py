@@ -12,11 +12,13 @@ from meanfield.runtime.arguments import number
 class Behaviour:
     """The input u_i = -K (x_i - x̄) - K_mean x̄ + e_i, held over each step.
 
-    Without `K_mean` the feedback is -K x_i. It must stabilise the plant. The exploration e_i is a
-    stationary Ornstein-Uhlenbeck process, independent between agents and between inputs: a shared one
-    would cancel in the deviations, and feedback alone cannot tell A from B.
+    The feedback must stabilise the plant. The exploration e_i is a stationary Ornstein-Uhlenbeck process,
+    independent between agents and between inputs: a shared one would cancel in the deviations, and feedback
+    alone cannot tell A from B.
 
     Args:
+        K: the gain on the deviation, (m, n).
+        K_mean: the gain on the mean. By default it is K, so that the feedback is -K x_i.
         exploration: the standard deviation of e_i. Errors fall about as its inverse.
         correlation_time: of e_i, best near the plant's own time scale. At 0 each step draws afresh.
     """

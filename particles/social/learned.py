@@ -11,7 +11,12 @@ from meanfield.social.matrices import frobenius
 
 
 class History(NamedTuple):
-    """The online iterates of value iteration: `times` (updates,), `P` and `Pi` (updates, n, n)."""
+    """The online iterates of value iteration. Replicas, if any, come first in P and Pi.
+
+    Attributes:
+        times: of the updates, (updates,).
+        P, Pi: the iterates after them, (updates, n, n).
+    """
 
     times: Floats
     P: Floats
@@ -19,7 +24,10 @@ class History(NamedTuple):
 
 
 class StandardErrors(NamedTuple):
-    """Entry by entry. They leave out the bias of the "left" and "trapezoid" derivatives."""
+    """The standard error of each entry of the learned matrices, by the jackknife over stretches of time.
+
+    They leave out the bias of the "left" and "trapezoid" derivatives.
+    """
 
     P: Floats
     Pi: Floats
@@ -29,7 +37,14 @@ class StandardErrors(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Learned:
-    """The law u_i = -K (x_i - x̄) - K_mean x̄ and its value matrices. Replicas, if any, come first."""
+    """The learned law u_i = -K (x_i - x̄) - K_mean x̄. Replicas, if any, come first in each array.
+
+    Attributes:
+        P, Pi: the solutions of the estimated Riccati equations, (n, n).
+        K, K_mean: their gains, (m, n).
+        standard_errors: of these four, entry by entry.
+        history: the online iterates, if the method was value iteration.
+    """
 
     P: Floats
     Pi: Floats
@@ -39,6 +54,7 @@ class Learned:
     history: History | None
 
     def require_precision(self, max_error: float) -> None:
+        """Raise a NumericalError if a matrix's standard errors exceed `max_error` times it, in norm."""
         for name, error in self.standard_errors._asdict().items():
             noise, size = frobenius(error), frobenius(getattr(self, name))
             share = np.max(noise / np.maximum(size, np.finfo(float).tiny))

@@ -3,7 +3,7 @@
 import contextlib
 import math
 from collections.abc import Iterator
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from meanfield.runtime.arguments import Floats, finite_array, number, one_of, require_memory, whole_number
 from meanfield.runtime.errors import NumericalError
 from meanfield.social import Adapted, Riccati, Weights
-from meanfield.social.matrices import gains
+from meanfield.social.matrices import read_gains
 from meanfield.social.riccati import newton
 from meanfield.social.value_iteration import Rule, converge
 from particles.social.estimator import Estimator
@@ -19,7 +19,7 @@ from particles.social.learned import History, Learned, StandardErrors
 from particles.social.online import OnlineIteration
 from particles.social.plant import Record
 from particles.social.regression import EstimatedRiccati, LinearFeatures, QuadraticFeatures
-from particles.social.samples import Samples, checked_record
+from particles.social.samples import Samples, read_record
 from particles.social.sums import DERIVATIVES, MOST_BATCHES
 
 METHODS = ("identification", "value-iteration", "policy-iteration")
@@ -27,10 +27,24 @@ FEATURES_PER_PIECE = 2**19
 MAX_ERROR = 0.15  # beyond this the errors grow heavy tails, and the standard error understates them
 
 
+class Options(TypedDict, total=False):
+    """The arguments that `learn` passes on to `Learner`."""
+
+    agent: int | None
+    derivative: str
+    K: ArrayLike
+    K_mean: ArrayLike | None
+    rule: Rule | None
+    update_every: int
+
+
 class Learner:
-    """Learns P and Π for agents with n states and m inputs, in memory that does not grow with the data.
+    """Learns P and Π from states and inputs, in memory that does not grow with the data.
+
+    Source: Algorithms 1 and D1 are those of Wang, Li and Cao; see `SocialLQ`.
 
     Args:
+        n, m: the numbers of states and of inputs of one agent.
         Q, R, Gamma: the cost weights. An unseparable learner does not need them.
         method: "identification" fits A and B and solves their equations, and is the most accurate.
             "value-iteration" is Algorithm 1. "policy-iteration" is Kleinman's method on the same estimate.
@@ -60,14 +74,15 @@ class Learner:
     ) -> None:
         self._n, self._m = n, m = whole_number("n", n), whole_number("m", m)
         self._method, self._unseparable = one_of("method", method, METHODS), unseparable
-        missing = [name for name, value in {"Q": Q, "R": R, "Gamma": Gamma}.items() if value is None]
-        if missing and not (unseparable and len(missing) == 3):
+        given = {name: value for name, value in {"Q": Q, "R": R, "Gamma": Gamma}.items() if value is not None}
+        missing = [name for name in Weights._fields if name not in given]
+        if missing and (given or not unseparable):
             raise ValueError(
                 f"{missing[0]} is missing. Give Q, R and Gamma, or observed costs in their place."
             )
-        self._weights = None if missing else Weights.checked(Q, R, Gamma, n=n, m=m)
+        self._weights = None if missing else Weights.read(**given, n=n, m=m)
         self._agent = None if agent is None else whole_number("agent", agent, at_least=0)
-        self._gains = gains(K, K_mean, n=n, m=m)
+        self._gains = read_gains(K, K_mean, n=n, m=m)
         if rule is not None and not (isinstance(rule, Rule) and method == "value-iteration"):
             raise ValueError(f"rule must be Adapted or Printed, with method='value-iteration'; got {rule!r}.")
         self._online = OnlineIteration(rule or Adapted())
@@ -81,11 +96,17 @@ class Learner:
         self._layout: tuple[int, ...] | None = None
 
     @np.errstate(over="ignore", invalid="ignore")  # sums that overflow are refused when they are used
-    def observe(self, times: Any, states: Any, inputs: Any, costs: Any = None) -> None:
-        """Take in one evenly sampled stretch, shaped as for `learn`. It need not continue the last one."""
-        data = checked_record(times, states, inputs)
-        observed = self._checked_costs(data, costs)
-        self._adopt(data)
+    def observe(
+        self, times: ArrayLike, states: ArrayLike, inputs: ArrayLike, costs: ArrayLike | None = None
+    ) -> None:
+        """Take in one evenly sampled stretch of data. It need not continue the last one.
+
+        Args:
+            times, states, inputs, costs: shaped as for `learn`, with the same step and sizes in every call.
+        """
+        data = read_record(times, states, inputs)
+        observed = self._read_costs(data, costs)
+        self._fix_layout(data)
         sums, online = self._estimator.sums, self._method == "value-iteration"
         longest = max(
             1, FEATURES_PER_PIECE // (data.inputs[..., 0, :, 0].size * self._estimator.features.size)
@@ -106,7 +127,7 @@ class Learner:
         """The present estimate: the equations of P and Π as a batch of two, or that of diag(P, Π)."""
         if self._layout is None:
             raise ValueError("The learner has no data yet. Call observe first.")
-        with self._diagnosed():
+        with self._explain_failure():
             return self._estimator.equation(self._dt)
 
     def history(self) -> History:
@@ -117,9 +138,16 @@ class Learner:
         return History(times, *(np.moveaxis(path, 0, -3) for path in self._estimator.parts(iterates)))
 
     def result(self, max_error: float = MAX_ERROR) -> Learned:
-        """Solve the estimated equations. Raises if a standard error exceeds `max_error` times its matrix.
+        """Solve the estimated equations. Value iteration goes on from its online iterate to its stopping test.
 
-        Value iteration goes on from its online iterate until it meets its stopping test.
+        Args:
+            max_error: the largest standard error to accept, as a share of each learned matrix.
+
+        Returns:
+            P, Π and the gains, with their standard errors.
+
+        Raises:
+            NumericalError: if the data cannot give the answer. The message names the cause.
         """
         max_error = number("max_error", max_error, above=0)
         equation, parts = self.equation(), self._estimator.parts
@@ -127,8 +155,8 @@ class Learner:
         advice += (
             "the plant may not be stabilisable" + ", or costs may not be `split_cost`" * self._unseparable
         )
-        with self._diagnosed(advice + "."):
-            X = self._solution(equation)
+        with self._explain_failure(advice + "."):
+            X = self._solve(equation)
             K = equation.gain(X)
             X_error, K_error = self._estimator.standard_errors(self._dt, X, K)
             history = self.history() if self._online.history else None
@@ -143,7 +171,7 @@ class Learner:
             raise ValueError("Observed costs need method='value-iteration' or 'policy-iteration'.")
         return LinearFeatures(self._n, self._m)
 
-    def _checked_costs(self, data: Record, costs: Any) -> Floats:
+    def _read_costs(self, data: Record, costs: ArrayLike | None) -> Floats:
         """The costs with a last axis of length 1, or of length 0 where there are none."""
         if (costs is None) == self._unseparable:
             raise ValueError("costs must be given to a learner made with unseparable=True, and to no other.")
@@ -162,7 +190,7 @@ class Learner:
                 )
         return costs[..., None]
 
-    def _adopt(self, data: Record) -> None:
+    def _fix_layout(self, data: Record) -> None:
         """Fix the step and the sizes at the first stretch, and hold later ones to them."""
         *replicas, length, agents, n = data.states.shape
         dt, layout = np.ptp(data.times) / (length - 1), (*replicas, agents, n, data.inputs.shape[-1])
@@ -178,7 +206,7 @@ class Learner:
         if not math.isclose(dt, self._dt, rel_tol=1e-4):
             raise ValueError(f"times must keep the earlier step, {self._dt:.6g}; got {dt:.6g}.")
 
-    def _solution(self, equation: Riccati | EstimatedRiccati) -> Floats:
+    def _solve(self, equation: Riccati | EstimatedRiccati) -> Floats:
         from scipy.linalg import block_diag
 
         if isinstance(equation, Riccati):
@@ -189,13 +217,13 @@ class Learner:
         return newton(equation, equation.value(K))
 
     @contextlib.contextmanager
-    def _diagnosed(self, advice: str = "") -> Iterator[None]:
+    def _explain_failure(self, advice: str = "") -> Iterator[None]:
         """Add to a numerical failure its likeliest cause in the data."""
         try:
             with np.errstate(over="ignore", invalid="ignore"):
                 yield
         except (NumericalError, np.linalg.LinAlgError) as failure:
-            if self._estimator.sums.exploding():
+            if self._estimator.sums.is_exploding():
                 raise NumericalError(
                     "The states blow up, so the behaviour is unstable or the plant is not stabilisable. "
                     "Gather the data under a stabilising gain."

@@ -6,7 +6,7 @@ one step needs two small transition matrices, where the stacked system would nee
 
 import math
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -18,7 +18,7 @@ from meanfield.runtime.arguments import Floats, finite_array, number, require_me
 from meanfield.runtime.errors import NumericalError
 from meanfield.runtime.precision import in_float64
 from meanfield.social import SocialLQ
-from meanfield.social.matrices import frobenius, gains, square_root
+from meanfield.social.matrices import frobenius, read_gains, square_root
 from particles.social.exploration import Behaviour
 
 DRAWS_PER_PIECE = 2**19
@@ -26,9 +26,12 @@ MOST_STEPS_PER_PIECE = 4096
 
 
 class Record(NamedTuple):
-    """`times` (K + 1,), `states` (K + 1, agents, n) and the `inputs` (K, agents, m) held between them.
+    """A sampled run. With replicas, `states` and `inputs` have that axis first.
 
-    With replicas, `states` and `inputs` have that axis first.
+    Attributes:
+        times: (K + 1,).
+        states: (K + 1, agents, n).
+        inputs: (K, agents, m), each held from its time to the next.
     """
 
     times: Floats
@@ -48,7 +51,14 @@ class _Loop(NamedTuple):
 
 
 def discretise(A: Floats, B: Floats, D: Floats, dt: float) -> tuple[Floats, Floats, Floats]:
-    """F, H and the covariance of w in x⁺ = Fx + Hu + w, for dx = (Ax + Bu) dt + D dW with u held."""
+    """Sample dx = (Ax + Bu) dt + D dW exactly, with u held over the step dt: x⁺ = Fx + Hu + w.
+
+    Source: Van Loan, Computing integrals involving the matrix exponential, IEEE Trans. Automat. Control 23
+    (1978).
+
+    Returns:
+        F = exp(A dt), H = ∫ exp(As) B ds and Cov w = ∫ exp(As) DD' exp(A's) ds, over 0 ≤ s ≤ dt.
+    """
     from scipy.linalg import expm
 
     n, m = B.shape
@@ -73,22 +83,29 @@ def stream(
     start: ArrayLike = 0.0,
     replicas: int | None = None,
 ) -> Iterator[Record]:
-    """Run the plant in constant memory. Each piece begins with the state that ended the one before.
+    """Run the plant in constant memory. The samples have exactly the law of the continuous system.
 
     Args:
+        problem: the plant.
+        behaviour: the agents' feedback and exploration.
+        t_end: the length of the run.
         dt: the longest step; it is shortened so that the run ends at `t_end`.
+        seed: fixes the noise and the exploration.
         start: the initial states (agents, n), or one state for all.
         replicas: the number of independent runs, if there is to be such an axis.
+
+    Yields:
+        Consecutive pieces of the run. Each begins with the state that ended the one before.
     """
-    steps = _steps(t_end, dt)
+    steps = _count_steps(t_end, dt)
     dt = number("t_end", t_end) / steps
     n, m = problem.B.shape
-    shape = (n + m, problem.n_agents, _runs(replicas))
+    shape = (n + m, problem.n_agents, _count_runs(replicas))
     require_memory("The plant", 80 * math.prod(shape), "Use fewer agents or replicas.")
     loop = _closed_loop(problem, behaviour, dt)
     rng = np.random.default_rng(whole_number("seed", seed, at_least=0))
     state = behaviour.exploration * rng.standard_normal(shape)
-    state[:n].T[:] = _checked_start(start, problem.n_agents, n)
+    state[:n].T[:] = _read_start(start, problem.n_agents, n)
 
     # Every piece has this length, the last one too, so that a new horizon compiles nothing.
     length = int(np.clip(DRAWS_PER_PIECE // state.size, 1, MOST_STEPS_PER_PIECE))
@@ -111,13 +128,19 @@ def record(
     start: ArrayLike = 0.0,
     replicas: int | None = None,
 ) -> Record:
-    """A whole run of `stream` as arrays.
+    """Run the plant and keep the whole run.
+
+    Args:
+        problem, behaviour, t_end, dt, seed, start, replicas: as for `stream`.
+
+    Returns:
+        The times, states and inputs, in the order that `learn` takes them.
 
     >>> from meanfield.social import paper_example
     >>> record(paper_example(), Behaviour(), t_end=1, dt=0.3, seed=0).states.shape
     (5, 4, 2)
     """
-    size = 24 * _steps(t_end, dt) * _runs(replicas) * problem.n_agents * sum(problem.B.shape)
+    size = 24 * _count_steps(t_end, dt) * _count_runs(replicas) * problem.n_agents * sum(problem.B.shape)
     require_memory("The record", size, "Use `stream` or `explore`, which keep only the latest piece.")
     pieces = list(stream(problem, behaviour, t_end=t_end, dt=dt, seed=seed, start=start, replicas=replicas))
     return Record(
@@ -127,15 +150,15 @@ def record(
     )
 
 
-def _steps(t_end: float, dt: float) -> int:
+def _count_steps(t_end: float, dt: float) -> int:
     return math.ceil(number("t_end", t_end, above=0) / number("dt", dt, above=0) * (1 - 1e-12))
 
 
-def _runs(replicas: int | None) -> int:
+def _count_runs(replicas: int | None) -> int:
     return 1 if replicas is None else whole_number("replicas", replicas)
 
 
-def _checked_start(start: ArrayLike, agents: int, n: int) -> Floats:
+def _read_start(start: ArrayLike, agents: int, n: int) -> Floats:
     states = finite_array("start", start)
     if states.shape not in ((), (n,), (agents, n)):
         raise ValueError(f"start must have shape ({agents}, {n}) or ({n},); got {states.shape}.")
@@ -149,7 +172,7 @@ def _closed_loop(problem: SocialLQ, behaviour: Behaviour, dt: float) -> _Loop:
     persistence = behaviour.persistence(dt)
     fresh = behaviour.exploration * math.sqrt(1 - persistence**2) * np.eye(m)
     parts = []
-    feedback = gains(behaviour.K, behaviour.K_mean, n=n, m=m)
+    feedback = read_gains(behaviour.K, behaviour.K_mean, n=n, m=m)
     for name, A, K in zip(("deviations", "mean"), (problem.A, problem.A + problem.G), feedback, strict=True):
         F, H, covariance = discretise(A, problem.B, problem.D, dt)
         growth = np.abs(np.linalg.eigvals(F - H @ K)).max()
@@ -182,9 +205,9 @@ def _compiled_run(loop: _Loop, state: Array, draws: Array) -> tuple[Array, Array
     return path, jax.vmap(_apply, (None, 0))(loop.output, path[:-1])
 
 
-def _apply(pair: Floats, vectors: Array) -> Any:
+def _apply(pair: Floats, vectors: Array) -> Array:
     """One matrix on each agent's deviation, plus the other on the mean, for (component, agent, replica)."""
     mean = vectors.mean(axis=1, keepdims=True)
     # Written as a sum, these small products fuse into one loop; a matrix product would not.
     own, coupling = pair[0].T[..., None, None], (pair[1] - pair[0]).T[..., None, None]
-    return sum(own[j] * vectors[j] + coupling[j] * mean[j] for j in range(len(vectors)))
+    return sum(own[j] * vectors[j] + coupling[j] * mean[j] for j in range(len(vectors)))  # type: ignore[return-value]

@@ -25,9 +25,16 @@ def plot_iterates(
     exact: SocialSolution | None = None,
     ax: "Axes | None" = None,
 ) -> "Axes":
-    """Each entry of the iterates of "P" (Figure E1) or "Pi" (Figure E2), with the `exact` value dashed.
+    """Draw each entry of the iterates of value iteration against time (Figures E1 and E2).
 
-    Several histories, such as one for each agent, and replicas share the colour of the entry.
+    Args:
+        histories: one, or several, such as one for each agent. Runs share the colour of the entry.
+        name: "P" or "Pi".
+        exact: a solution to draw dashed.
+        ax: the axes to draw on; new ones by default.
+
+    Returns:
+        The axes.
     """
     symbol = SYMBOLS[one_of("name", name, SYMBOLS)]
     runs = [histories] if isinstance(histories, History) else histories
@@ -41,11 +48,20 @@ def plot_iterates(
             ax.axhline(getattr(exact, name)[a, b], color=f"C{colour}", linestyle="--", linewidth=1)
     if exact is not None:
         ax.plot([], [], color="grey", linestyle="--", linewidth=1, label="exact")
-    return _labelled(ax, f"entries of ${symbol}_k$")
+    return _label(ax, f"entries of ${symbol}_k$")
 
 
 def plot_states(data: Record, component: int = 0, *, ax: "Axes | None" = None) -> "Axes":
-    """One component of the first ten agents' states, and the mean of all (Figures E3 and E4)."""
+    """Draw the first ten agents' states, and the mean of all, against time (Figures E3 and E4).
+
+    Args:
+        data: one run, with no replicas.
+        component: the index of the state's component.
+        ax: the axes to draw on; new ones by default.
+
+    Returns:
+        The axes.
+    """
     if data.states.ndim != 3:
         raise ValueError(
             f"data must hold one run, with no replicas; got states of shape {data.states.shape}."
@@ -57,10 +73,10 @@ def plot_states(data: Record, component: int = 0, *, ax: "Axes | None" = None) -
     for agent, path in enumerate(paths.T[:MOST_AGENTS], start=1):
         ax.plot(data.times, path, linewidth=0.8, label=f"agent {agent}")
     ax.plot(data.times, paths.mean(axis=1), color="black", linewidth=1.5, label="mean")
-    return _labelled(ax, f"state component {component + 1}")
+    return _label(ax, f"state component {component + 1}")
 
 
-def _labelled(ax: "Axes", quantity: str) -> "Axes":
+def _label(ax: "Axes", quantity: str) -> "Axes":
     ax.set(xlabel="time", ylabel=quantity)
     ax.margins(x=0)
     ax.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False)

@@ -1,14 +1,13 @@
 """Two ways from samples to a Riccati equation: fit the plant, or fit Itô's formula for x'Xx."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from meanfield.runtime.arguments import Floats
 from meanfield.runtime.errors import NumericalError
 from meanfield.social import Riccati, Weights
-from meanfield.social.matrices import frobenius, symmetric
+from meanfield.social.matrices import Complexes, frobenius, symmetric
 from particles.social.sums import Fit
 
 
@@ -59,6 +58,7 @@ class QuadraticFeatures:
             np.multiply(z[a], z[b], out=feature)
 
     def equation(self, fit: Fit, weights: Weights | None) -> "EstimatedRiccati":
+        """The estimate (B8) or (B9) of the Riccati map. Without `weights`, the cost is the fitted one."""
         from scipy.linalg import block_diag
 
         counts = self._basis.sum(axis=(1, 2))
@@ -95,13 +95,13 @@ class EstimatedRiccati:
         return np.linalg.solve(uu, xu.mT).astype(float)
 
     def residual(self, X: Floats) -> Floats:
-        return self._under(self.gain(X), self.form(X))
+        return self._close_loop(self.gain(X), self.form(X))
 
-    def rates(self, X: Floats) -> Any:
+    def rates(self, X: Floats) -> Complexes:
         return np.linalg.eigvals(self._jacobian(self.gain(X)))
 
     def correction(self, X: Floats) -> Floats:
-        return self._lyapunov(self.gain(X), self.residual(X))
+        return self._solve_lyapunov(self.gain(X), self.residual(X))
 
     def first_guess(self) -> Floats:
         identity = np.eye(self.basis.shape[-1])
@@ -119,7 +119,7 @@ class EstimatedRiccati:
                 "Policy iteration must start from a stabilising gain, and by these data the given one is "
                 "not. Pass the gain of the behaviour as K, or use another method."
             )
-        return self._lyapunov(K, self._under(K, self.cost))
+        return self._solve_lyapunov(K, self._close_loop(K, self.cost))
 
     def _coordinates(self, X: Floats) -> Floats:
         return np.tensordot(X, self.basis, ((-2, -1), (1, 2))) / self.basis.sum(axis=(1, 2))
@@ -128,14 +128,14 @@ class EstimatedRiccati:
         n = self.basis.shape[-1]
         return form[..., :n, :n], form[..., :n, n:-1], form[..., n:-1, n:-1]
 
-    def _under(self, K: Floats, form: Floats) -> Floats:
+    def _close_loop(self, K: Floats, form: Floats) -> Floats:
         """The form in x alone that `form` becomes when u = -Kx."""
         xx, xu, uu = self._blocks(form)
         return symmetric(xx + (K.mT @ uu - 2 * xu) @ K)
 
     def _jacobian(self, K: Floats) -> Floats:
-        return self._coordinates(self._under(K[..., None, :, :], self.slopes)).mT
+        return self._coordinates(self._close_loop(K[..., None, :, :], self.slopes)).mT
 
-    def _lyapunov(self, K: Floats, source: Floats) -> Floats:
+    def _solve_lyapunov(self, K: Floats, source: Floats) -> Floats:
         solution = np.linalg.solve(self._jacobian(K), -self._coordinates(source)[..., None])
         return np.tensordot(solution[..., 0], self.basis, 1)

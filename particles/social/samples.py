@@ -1,8 +1,9 @@
 """Recorded arrays, checked and split into the deviations and the mean."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from meanfield.runtime.arguments import Floats, finite_array
 from particles.social.plant import Record
@@ -20,6 +21,7 @@ class Samples(NamedTuple):
 
     @classmethod
     def between(cls, data: Record, costs: Floats, first: int, last: int) -> "Samples":
+        """The steps of `data` from index `first` up to `last`."""
         arrays = data.states[..., first : last + 1, :, :], data.inputs[..., first:last, :, :]
         return cls(*(_time_last(array) for array in (*arrays, costs[..., first:last, :, :])))
 
@@ -31,7 +33,8 @@ class Samples(NamedTuple):
         inputs = offsets[..., agents, :] - offsets.mean(axis=-2, keepdims=True)
         return Samples(self.states[..., agents, :] - mean.states, inputs, self.costs[..., agents, :]), mean
 
-    def stacked_on(self, mean: "Samples") -> "Samples":
+    def stack_on(self, mean: "Samples") -> "Samples":
+        """Each agent's components followed by those of the mean, as Algorithm D1 needs them."""
         pairs = (self.states, mean.states), (self.inputs, mean.inputs)
         states, inputs = (np.concatenate(np.broadcast_arrays(*pair)) for pair in pairs)
         return Samples(states, inputs, self.costs)
@@ -41,7 +44,7 @@ def _time_last(array: Floats) -> Floats:
     return np.ascontiguousarray(np.moveaxis(array, (-1, -3), (0, -1)))
 
 
-def checked_record(times: Any, states: Any, inputs: Any) -> Record:
+def read_record(times: ArrayLike, states: ArrayLike, inputs: ArrayLike) -> Record:
     """Finite arrays of matching shapes, sampled at an even step."""
     data = Record(
         finite_array("times", times), finite_array("states", states), finite_array("inputs", inputs)

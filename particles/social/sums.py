@@ -1,6 +1,6 @@
 """The running sums that are a learner's whole memory, and the regression on them."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -32,7 +32,7 @@ class Sums:
 
     def __init__(self) -> None:
         self.batches: list[Floats] = []
-        self.total: Any = 0.0
+        self.total: Floats = np.zeros(())
         self.steps = 0
         self._length = 1
 
@@ -42,6 +42,7 @@ class Sums:
         return self._length - self.steps % self._length
 
     def add(self, products: Floats, steps: int) -> None:
+        """Add the sum of the products over the next `steps` steps, at most `room` of them."""
         if self.room == self._length:
             self.batches.append(products)
         else:
@@ -52,13 +53,13 @@ class Sums:
             self.batches = list(np.add(self.batches[::2], self.batches[1::2]))
             self._length *= 2
 
-    def leaving_one_out(self) -> tuple[Floats, Floats]:
+    def leave_one_out(self) -> tuple[Floats, Floats]:
         """The totals without each batch in turn, and the share of the samples that each total holds."""
         lengths = np.minimum(self._length, self.steps - self._length * np.arange(len(self.batches)))
         return np.tensordot(1 - np.eye(len(lengths)), self.batches, 1), 1 - lengths / self.steps
 
-    def exploding(self) -> bool:
-        """Whether the first feature, a state, overflows or is far larger late than early."""
+    def is_exploding(self) -> bool:
+        """Whether the sums overflow, or the first state's mean square grows 10⁴-fold between the halves."""
         sizes = np.array([batch[..., 0, 0] for batch in self.batches])
         early, late = (half.sum(axis=0) for half in np.array_split(sizes, 2))
         return not np.isfinite(self.batches).all() or bool((late / 1e4 > early).any())
@@ -74,13 +75,13 @@ def fit(total: Floats, dt: float, derivative: str) -> Fit:
     p = total.shape[-2]
     sizes = np.sqrt(np.linalg.diagonal(total[..., :p]))
     if not (np.isfinite(total).all() and sizes.all()):
-        raise _unexcited()
+        raise _excitation_error()
     rows, columns = sizes[..., :, None], sizes[..., None, :]
     gram, change = total[..., :p] / rows / columns, total[..., p : 2 * p] / rows / columns
     try:
         np.linalg.cholesky(gram - 1e-11 * np.eye(p))
     except np.linalg.LinAlgError:
-        raise _unexcited() from None
+        raise _excitation_error() from None
     if derivative == "left":
         increment = np.linalg.solve(gram, change)
     else:
@@ -107,7 +108,7 @@ def _artanh(Z: Floats) -> Floats:
     )
 
 
-def _unexcited() -> NumericalError:
+def _excitation_error() -> NumericalError:
     return NumericalError(
         "Too little excitation: the regression is singular. Record more samples, and add to each agent's "
         "input its own exploration noise (feedback alone, or one noise shared by all, is not enough)."
