@@ -9,15 +9,20 @@ from typing import Any
 import jax
 import numpy as np
 import sympy as sp
+from jax.extend.core import JaxprEqn
 
-Rule = Callable[..., Any]
+from meanfield.runtime.jaxprs import CALLS, Program, bind, inner_programs, walk
+
+Symbols = np.ndarray
+"""An object array of SymPy expressions. Constants and indices stay numeric until a symbol meets them."""
+Rule = Callable[..., sp.Basic | Symbols]
 
 
 class Untranslatable(ValueError):
     """The code uses something that has no symbolic form here."""
 
 
-def _select(choice: Any, if_false: Any, if_true: Any) -> Any:
+def _select(choice: sp.Basic, if_false: sp.Basic, if_true: sp.Basic) -> sp.Basic:
     return sp.Piecewise((if_true, choice), (if_false, True))
 
 
@@ -51,7 +56,7 @@ LAYOUT = {
 """By primitive, how many leading operands are data; the rest are indices."""
 
 
-def exact(value: Any) -> Any:
+def exact(value: float) -> sp.Basic:
     """A number as SymPy's, recognising the simple fractions, roots and multiples of pi that floats hide."""
     if isinstance(value, bool | np.bool_):
         return sp.true if value else sp.false
@@ -69,11 +74,11 @@ def exact(value: Any) -> Any:
     return sp.Rational(*Fraction(repr(float(value))).as_integer_ratio())
 
 
-def _map(rule: Rule, *arrays: Any) -> Any:
+def _map(rule: Rule, *arrays: Symbols) -> Symbols:
     return np.array(np.frompyfunc(rule, len(arrays), 1)(*arrays), dtype=object)
 
 
-def _symbolic(array: Any) -> Any:
+def _as_symbols(array: Symbols) -> Symbols:
     return array if array.dtype == object else _map(exact, array)
 
 
@@ -87,40 +92,29 @@ def translate(function: Callable[..., Any], *args: Any, calls: Mapping[str, Rule
     with jax.enable_x64(True):
         closed, shapes = jax.make_jaxpr(function, return_shape=True)(*examples)
         outputs = _interpret(closed, leaves, calls or {})
-    return jax.tree.unflatten(jax.tree.structure(shapes), [_symbolic(output) for output in outputs])
+    return jax.tree.unflatten(jax.tree.structure(shapes), [_as_symbols(output) for output in outputs])
 
 
-def _interpret(closed: Any, inputs: list[Any], calls: Mapping[str, Rule]) -> list[Any]:
-    jaxpr = closed.jaxpr
-    values = dict(
-        zip([*jaxpr.constvars, *jaxpr.invars], [*map(np.asarray, closed.consts), *inputs], strict=True)
-    )
-
-    def read(variable: Any) -> Any:
-        return np.asarray(variable.val, variable.aval.dtype) if hasattr(variable, "val") else values[variable]
-
-    for equation in jaxpr.eqns:
-        outputs = _apply(equation, [read(variable) for variable in equation.invars], calls)
-        values.update(zip(equation.outvars, outputs, strict=True))
-    return [read(variable) for variable in jaxpr.outvars]
+def _interpret(program: Program, inputs: list[Symbols], calls: Mapping[str, Rule]) -> list[Symbols]:
+    return walk(program, inputs, functools.partial(_apply, calls), np.asarray)
 
 
-def _apply(equation: Any, operands: list[Any], calls: Mapping[str, Rule]) -> list[Any]:
+def _apply(calls: Mapping[str, Rule], equation: JaxprEqn, operands: list[Symbols]) -> list[Symbols]:
     name, params = equation.primitive.name, equation.params
     if params.get("name") in calls:
-        return [np.array(calls[params["name"]](*map(_symbolic, operands)), dtype=object)]
-    if name in ("jit", "custom_jvp_call", "custom_vjp_call", "closed_call"):
-        return _interpret(params.get("jaxpr") or params["call_jaxpr"], operands, calls)
-    is_float = any(np.issubdtype(variable.aval.dtype, np.floating) for variable in equation.outvars)
+        return [np.array(calls[params["name"]](*map(_as_symbols, operands)), dtype=object)]
+    if name in CALLS:
+        return _interpret(inner_programs(equation)[0], operands, calls)
+    is_float = any(np.issubdtype(variable.aval.dtype, np.floating) for variable in equation.outvars)  # type: ignore[attr-defined]
     # Index arithmetic runs in JAX, but constants such as sqrt(2) stay exact.
     if all(operand.dtype != object for operand in operands) and not (is_float and name in ELEMENTWISE):
-        return _bind(equation, operands)
+        return [*map(np.asarray, bind(equation, operands))]
     if name in LAYOUT:
-        return _rearranged(equation, operands)
-    return [np.array(_compute(name, params, is_float, [*map(_symbolic, operands)]), dtype=object)]
+        return _rearrange(equation, operands)
+    return [np.array(_compute(name, params, is_float, [*map(_as_symbols, operands)]), dtype=object)]
 
 
-def _compute(name: str, params: Mapping[str, Any], is_float: bool, operands: list[Any]) -> Any:
+def _compute(name: str, params: Mapping[str, Any], is_float: bool, operands: list[Symbols]) -> object:
     if name in ELEMENTWISE:
         return _map(ELEMENTWISE[name], *operands)
     if name in REDUCTIONS:
@@ -137,13 +131,8 @@ def _compute(name: str, params: Mapping[str, Any], is_float: bool, operands: lis
     )
 
 
-def _bind(equation: Any, operands: list[Any]) -> list[Any]:
-    result = equation.primitive.bind(*operands, **equation.params)
-    return [np.asarray(array) for array in (result if equation.primitive.multiple_results else [result])]
-
-
-def _rearranged(equation: Any, operands: list[Any]) -> list[Any]:
-    data = [_symbolic(operand) for operand in operands[: LAYOUT[equation.primitive.name]]]
+def _rearrange(equation: JaxprEqn, operands: list[Symbols]) -> list[Symbols]:
+    data = [_as_symbols(operand) for operand in operands[: LAYOUT[equation.primitive.name]]]
     indices = operands[len(data) :]
     if any(index.dtype == object for index in indices):
         raise Untranslatable("An index that depends on the state or a parameter has no symbolic form.")
@@ -152,12 +141,10 @@ def _rearranged(equation: Any, operands: list[Any]) -> list[Any]:
         start + np.arange(array.size).reshape(array.shape) for start, array in zip(starts, data, strict=False)
     ]
     entries = np.concatenate([array.ravel() for array in data])
-    return [
-        np.array(entries[moved.astype(int)], dtype=object) for moved in _bind(equation, [*labels, *indices])
-    ]
+    return [np.array(entries[np.asarray(moved, int)], object) for moved in bind(equation, labels + indices)]
 
 
-def symbolic(value: Any) -> Any:
+def symbolic(value: object) -> sp.Basic:
     """A SymPy object or a number, as SymPy. Text is refused, since SymPy would run it as code."""
     try:
         return sp.sympify(value, strict=True)
