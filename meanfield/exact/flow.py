@@ -1,14 +1,15 @@
 """The flow of a Gaussian mixture: mean' = drift(mean), cov' = A cov + cov A' + noise noise'."""
 
 import dataclasses
-from typing import TYPE_CHECKING, Any
+import functools
+from typing import TYPE_CHECKING, NamedTuple
 
 import equinox as eqx
 import jax
-import jax.flatten_util
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from numpy.typing import ArrayLike
 
 from meanfield import results
 from meanfield.core.laws import Law, checked_law
@@ -36,45 +37,45 @@ MOST_COMPONENTS = 256
 WORST_QUADRATURE = 0.02
 
 
+class Unknowns(NamedTuple):
+    """What the flow integrates: `means` `(k, d)`, `covs` `(k, d, d)` and the integrals of `Residual`s."""
+
+    means: Floats
+    covs: Floats
+    integrals: dict
+
+
 class GaussianFlow(eqx.Module):
-    """The differential equation, on one flat vector: means, covariances, then the monitors' integrals."""
+    """The differential equation of a mixture's components."""
 
     model: Model
-    recorder: Any
-    weights: Any
-    dim: int = eqx.field(static=True)
+    recorder: Recorder
+    weights: Floats
 
-    def measure(self, y: Array, shifted: Any) -> MixtureMeasure:
-        k, d = len(self.weights), self.dim
-        components = Components(
-            self.weights, y[: k * d].reshape(k, d), y[k * d : k * d * (d + 1)].reshape(k, d, d)
-        )
+    def measure(self, y: Unknowns, shifted: bool) -> MixtureMeasure:
+        components = Components(self.weights, y.means, y.covs)
         return MixtureMeasure.of(components, self.model.state, objective_of(self.model), shifted)
 
-    def rates(self, t: Array, y: Array, shifted: Any) -> Array:
+    def rates(self, t: Array, y: Unknowns, shifted: bool) -> Unknowns:
         mu = self.measure(y, shifted)
 
-        def component_rates(mean: Array, cov: Array) -> tuple[Array, Array]:
+        def component_rates(mean: Floats, cov: Floats) -> tuple[Floats, Floats]:
             def drift(flat: Array) -> tuple[Array, tuple[Array, Array]]:
                 return (values := flat_coefficients(self.model, t, flat, mu))[0], values
 
             jacobian, (velocity, diffusion) = jax.jacfwd(drift, has_aux=True)(mean)
             return velocity, jacobian @ cov + cov @ jacobian.T + diffusion
 
-        moments = jax.vmap(component_rates)(mu.components.means, mu.components.covs)
-        return jax.flatten_util.ravel_pytree((moments, self.recorder.rates(self.model, t, mu)))[0]
+        return Unknowns(*jax.vmap(component_rates)(y.means, y.covs), self.recorder.rates(self.model, t, mu))
 
-    def start(self, y: Array) -> Array:
-        return jax.flatten_util.ravel_pytree((y, self.recorder.start(self.model, self.measure(y, False))))[0]
+    def start(self, y: Unknowns) -> Unknowns:
+        return y._replace(integrals=self.recorder.start(self.model, self.measure(y, False)))
 
-    def observe(self, t: Array, y: Array, shifted: Any) -> dict[str, Array]:
-        mu = self.measure(y, shifted)
-        unravel = jax.flatten_util.ravel_pytree(self.recorder.start(self.model, mu))[1]
-        integrals = unravel(y[len(self.weights) * self.dim * (self.dim + 1) :])
-        weights, means, covs = mu.components
-        centred = means - weights @ means
-        covariance = jnp.tensordot(weights, covs, 1) + centred.T * weights @ centred
-        return self.recorder.observe(self.model, t, mu, integrals) | {"covariance": covariance}
+    def observe(self, t: Array, y: Unknowns, shifted: bool) -> dict[str, Array]:
+        centred = y.means - self.weights @ y.means
+        covariance = jnp.tensordot(self.weights, y.covs, 1) + centred.T * self.weights @ centred
+        observed = self.recorder.observe(self.model, t, self.measure(y, shifted), y.integrals)
+        return observed | {"covariance": covariance}
 
 
 def _require_exact_flow(model: Model, law: Law, t_end: float) -> bool:
@@ -107,7 +108,7 @@ def has_exact_flow(model: Model, law: Law, t_end: float) -> bool:
 
 @in_float64
 def exact_flow(
-    model: Model, law: Law, *, t_end: float, times: Any = None, monitors: Monitors = None
+    model: Model, law: Law, *, t_end: float, times: ArrayLike | None = None, monitors: Monitors = None
 ) -> "xarray.Dataset":
     """The mean-field law from a Gaussian mixture, in any dimension and at any beta, to about 1e-10.
 
@@ -124,44 +125,58 @@ def exact_flow(
     with tracing_advice():
         longest_step = stops[-1] / (512 if _require_exact_flow(model, law, stops[-1]) else 8)
         weights, means, covs = law.components()
-        flow = GaussianFlow(prepared(model, law.dim), Recorder(model, monitors), weights, law.dim)
-        y = np.append(means, covs)
+        flow = GaussianFlow(prepared(model, law.dim), Recorder(model, monitors), weights)
+        y = Unknowns(means, covs, {})
         if flow.recorder.residuals:
-            y = np.asarray(compiled(GaussianFlow.start, flow)(y))
+            y = compiled(GaussianFlow.start, flow)(y)
         states = list(zip(stops, _integrate(flow, y, stops, longest_step), strict=True))
         observe = compiled(GaussianFlow.observe, flow)
         first = joined([observe(t, y, False) for t, y in states], np.stack)
-        second = joined([observe(t, _disturbed(flow, y), True) for t, y in states], np.stack)
+        second = joined([observe(t, _disturb(y), True) for t, y in states], np.stack)
     result = results.dataset(model, law, stops, first, {"engine": "exact"})
     for name, values in first.items():
         errors = np.abs(values - second[name]).reshape(len(stops), -1).max(1, initial=0)
-        if errors.max() > WORST_QUADRATURE * np.abs(values).max(initial=0) + 1e-6 * (1 + np.abs(y).max()):
+        if errors.max() > WORST_QUADRATURE * np.abs(values).max(initial=0) + 1e-6 * (
+            1 + np.abs(_ravel(y)).max()
+        ):
             raise NumericalError(f"Two quadratures of {name!r} differ by {errors.max():.2g}. Use particles.")
         result[name].attrs["error"] = errors
     return result
 
 
-def _disturbed(flow: GaussianFlow, y: Floats) -> Floats:
+def _ravel(y: Unknowns) -> Floats:
+    return np.concatenate([np.ravel(leaf) for leaf in jax.tree.leaves(y)])
+
+
+def _unravel(like: Unknowns, vector: Floats) -> Unknowns:
+    """The inverse of `_ravel`. JAX's own would dispatch to the device at every stage of every step."""
+    leaves, structure = jax.tree.flatten(like)
+    parts = np.split(vector, np.cumsum([leaf.size for leaf in leaves]))
+    return jax.tree.unflatten(structure, map(np.reshape, parts, map(np.shape, leaves)))
+
+
+def _disturb(y: Unknowns) -> Unknowns:
     """`y` moved by as much as the integrator may have erred. Covariances only scale, so they stay valid."""
-    count = len(flow.weights) * flow.dim
-    change = _scales(flow, y) * (1 + np.cos(np.arange(len(y))) / 2)
-    change[count : count * (flow.dim + 1)] = y[count : count * (flow.dim + 1)]
-    return y + 100 * TOLERANCE * change
+    sizes = _ravel(_scales(y))
+    change = _unravel(y, sizes * (1 + np.cos(np.arange(len(sizes))) / 2))._replace(covs=y.covs)
+    return jax.tree.map(lambda value, step: value + 100 * TOLERANCE * step, y, change)
 
 
 @np.errstate(over="ignore", invalid="ignore")  # `rates` refuses what overflows.
-def _integrate(flow: GaussianFlow, y: Floats, stops: Floats, longest_step: float) -> list[Floats]:
+def _integrate(flow: GaussianFlow, y: Unknowns, stops: Floats, longest_step: float) -> list[Unknowns]:
     from scipy.integrate import DOP853
 
     compiled_rates = compiled(
         GaussianFlow.rates, dataclasses.replace(flow, recorder=flow.recorder.for_stepping())
     )
 
-    def rates(t: float, y: Floats, shifted: bool = False) -> Floats:
-        result = np.asarray(compiled_rates(np.float64(t), y, shifted))
+    unravel = functools.partial(_unravel, y)
+
+    def rates(t: float, vector: Floats, shifted: bool = False) -> Floats:
+        result = _ravel(compiled_rates(np.float64(t), unravel(vector), shifted))
         if not np.isfinite(result).all():
             with explaining(t):
-                flow.rates(jnp.asarray(t), jnp.asarray(y), shifted)
+                flow.rates(jnp.asarray(t), jax.tree.map(jnp.asarray, unravel(vector)), shifted)
             raise NumericalError(f"The flow overflowed or became NaN at t = {t:.6g}.")
         return result
 
@@ -169,7 +184,7 @@ def _integrate(flow: GaussianFlow, y: Floats, stops: Floats, longest_step: float
     if stops[-1] == 0:
         return states
     solver = DOP853(
-        rates, 0, y, stops[-1], rtol=TOLERANCE, max_step=longest_step, first_step=stops[-1] * 1e-4
+        rates, 0, _ravel(y), stops[-1], rtol=TOLERANCE, max_step=longest_step, first_step=stops[-1] * 1e-4
     )
     while solver.status == "running":
         # A kink in the objective makes the quadrature rough, and no step is more accurate than that.
@@ -179,17 +194,17 @@ def _integrate(flow: GaussianFlow, y: Floats, stops: Floats, longest_step: float
                 f"The quadrature of the field is too coarse at t = {solver.t:.6g}. Use particles."
             )
         noise = roughness.max() * solver.h_abs * (roughness > 0)
-        solver.atol = TOLERANCE * _scales(flow, solver.y + solver.h_abs * solver.f) + noise
+        solver.atol = TOLERANCE * _ravel(_scales(unravel(solver.y + solver.h_abs * solver.f))) + noise
         if message := solver.step():
             raise NumericalError(f"The flow stalled at t = {solver.t:.6g}: {message}")
         if len(passed := stops[len(states) : np.searchsorted(stops, solver.t, "right")]):
-            states.extend(solver.dense_output()(passed).T)
+            states.extend(map(unravel, solver.dense_output()(passed).T))
     return states
 
 
-def _scales(flow: GaussianFlow, y: Floats) -> Floats:
+def _scales(y: Unknowns) -> Unknowns:
     """The size of each unknown's kind, so that a law that shrinks over many decades stays accurate."""
-    count = len(flow.weights) * flow.dim
-    means, covs, integrals = np.split(np.abs(y), [count, count * (flow.dim + 1)])
-    sizes = [means.max() + np.sqrt(covs.max()), covs.max(), integrals.max(initial=0) + 1]
-    return 1e-200 + np.repeat(sizes, [len(means), len(covs), len(integrals)])
+    spread = 1e-200 + np.abs(y.covs).max()
+    integrals = {name: np.abs(value) + 1 for name, value in y.integrals.items()}
+    reach = np.abs(y.means).max() + np.sqrt(spread)
+    return Unknowns(np.full(y.means.shape, reach), np.full(y.covs.shape, spread), integrals)

@@ -9,6 +9,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import sympy as sp
+from jax import Array
+from jax.typing import ArrayLike
 
 from meanfield.core.model import (
     MatrixNoise,
@@ -21,10 +23,10 @@ from meanfield.core.model import (
 )
 from meanfield.core.state import State, coordinate_names, flatten, position, unflatten, unless_it_varies
 from meanfield.monitors import Monitor
-from meanfield.runtime.arguments import whole_number
+from meanfield.runtime.arguments import Floats, whole_number
 from meanfield.runtime.precision import in_float64
 from meanfield.symbolic.averages import OBJECTIVE, AnyLaw, Averages, as_latex
-from meanfield.symbolic.translation import Untranslatable, exact, symbolic, translate
+from meanfield.symbolic.translation import Symbols, Untranslatable, exact, symbolic, translate
 
 MOST_COORDINATES = 24
 KINKS = (sp.Piecewise, sp.sign, sp.floor, sp.Min, sp.Max, sp.Abs, sp.atan2)
@@ -32,6 +34,10 @@ KINKS = (sp.Piecewise, sp.sign, sp.floor, sp.Min, sp.Max, sp.Abs, sp.atan2)
 
 class Equations:
     """The equations of `model` for a flat state of `dim` coordinates, with its parameters as symbols.
+
+    Args:
+        model: its methods are traced once, and each operation is replaced by SymPy's.
+        dim: the number of coordinates of the flat state, at most 24.
 
     Attributes:
         t, state: the symbols of time and of the flat state.
@@ -65,13 +71,13 @@ class Equations:
         drift, noise = self._translate(_flat_coefficients, fields)
         self.drift, self.noise = sp.Matrix(drift), sp.diag(*noise) if noise.ndim == 1 else sp.Matrix(noise)
 
-    def expression(self, function: Callable[[Any, State], Any]) -> Any:
+    def expression(self, function: Callable[[Any, State], ArrayLike]) -> sp.Expr | sp.Matrix:
         """The JAX function `function(model, z)` in symbols."""
-        return _unwrapped(self._translate(lambda model, t, z, mu: function(model, z)))
+        return _unwrap(self._translate(lambda model, t, z, mu: function(model, z)))
 
-    def functional(self, monitor: Monitor) -> Any:
+    def functional(self, monitor: Monitor) -> sp.Expr | sp.Matrix:
         """The monitor in symbols, for every law: each average becomes a symbol <g>."""
-        result = _unwrapped(
+        result = _unwrap(
             self._translate(lambda model, t, z, mu: jax.tree.map(jnp.asarray, monitor(model, t, mu)))
         )
         if result.has(*self.state):
@@ -102,7 +108,8 @@ class Equations:
     def time_derivative(self, functional: sp.Expr) -> sp.Expr:
         """d/dt of an expression in averages, along the mean-field flow.
 
-        The chain rule runs through every average, also those inside an integrand, as in a variance.
+        By Itô's formula d<g>/dt = <L g + dg/dt>. The chain rule runs through every average, also those
+        inside an integrand, as in a variance.
         """
         definitions = self.field_definitions()
 
@@ -149,7 +156,7 @@ class Equations:
     def _repr_latex_(self) -> str:
         return r"$$\begin{aligned}&" + r" \\ &".join(self.latex()) + r"\end{aligned}$$"
 
-    def _parameter(self, path: tuple[Any, ...], value: Any) -> Any:
+    def _parameter(self, path: jax.tree_util.KeyPath, value: Floats) -> Symbols:
         names = [str(getattr(key, "name", getattr(key, "key", key))) for key in path]
         name = "_".join(names[-1:] if names[0] == "objective" else names)
         while name in self._taken:
@@ -169,7 +176,7 @@ class Equations:
         size = sum(leaf.size for leaf in jax.tree.leaves(shapes))
         names = iter(["F"] if size == 1 else [f"F{index}" for index in range(size)])
 
-        def entry(_: Any) -> sp.Expr:
+        def entry(_: float) -> sp.Expr:
             return (
                 sp.Function(next(names), real=True)(*self.state)
                 if varies
@@ -181,7 +188,7 @@ class Equations:
         )
 
     def _translate(self, function: Callable[..., Any], *extra: Any) -> Any:
-        def traced(numbers: Any, t: Any, flat: Any, variables: Any, *extra: Any) -> Any:
+        def traced(numbers: Model, t: Array, flat: Array, variables: Array, *extra: Any) -> Any:
             model = eqx.combine(numbers, self._rest)
             z, *unused = (unflatten(model.state, row) for row in (flat, *variables))
             return function(model, t, z, AnyLaw(z, objective=objective_of(model), unused=unused), *extra)
@@ -203,12 +210,12 @@ def _field_shapes(model: Model, points: State) -> tuple[Any, bool]:
     return jax.eval_shape(field, points), varies[0]
 
 
-def _flat_coefficients(model: Model, t: Any, z: State, mu: AnyLaw, field: Any) -> tuple[Any, Any]:
+def _flat_coefficients(model: Model, t: Array, z: State, mu: AnyLaw, field: Any) -> tuple[Array, Array]:
     drift, noise = coefficients_in_field(model, t, z, field)
     return flatten(drift), noise.matrix if isinstance(noise, MatrixNoise) else flatten(noise)
 
 
-def _unwrapped(result: Any) -> Any:
+def _unwrap(result: Symbols | tuple[Symbols, ...]) -> sp.Expr | sp.Matrix:
     array = np.concatenate(result) if isinstance(result, tuple) else result
     return array.item() if array.ndim == 0 else sp.Matrix(array)
 

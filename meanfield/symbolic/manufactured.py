@@ -1,7 +1,6 @@
 """Manufactured solutions: models built so that a chosen density solves their Fokker-Planck equation."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import jax.numpy as jnp
 import sympy as sp
@@ -12,13 +11,13 @@ from meanfield.symbolic.translation import symbolic
 
 
 class Manufactured(Model):
-    velocity: Callable[..., Any]
-    amplitude: Callable[..., Any]
+    velocity: Callable[..., list[Array]]
+    amplitude: Callable[..., list[Array]]
 
     def drift(self, t: Array, z: Array, field: None) -> Array:
         return jnp.asarray(self.velocity(t, *z))
 
-    def noise(self, t: Array, z: Array, field: None) -> Any:
+    def noise(self, t: Array, z: Array, field: None) -> Array | MatrixNoise:
         amplitude = jnp.asarray(self.amplitude(t, *z), float)
         return amplitude if amplitude.ndim == 1 else MatrixNoise(amplitude)
 
@@ -34,7 +33,16 @@ def manufactured(
     """A model with this noise matrix, and its exact solution rho = base + div(displacement).
 
     The drift is chosen to make the flux -d(displacement)/dt, so no source term is needed, and walls on which
-    the normal displacement vanishes are no-flux walls. `base` must not depend on time, and rho must be positive.
+    the normal displacement vanishes are no-flux walls.
+
+    Args:
+        t, state: the symbols of time and of the coordinates.
+        base: a density that does not depend on time.
+        displacement: a vector field of `t` and `state`, small enough that rho stays positive.
+        noise: the matrix that multiplies dW.
+
+    Returns:
+        The model, and rho.
     """
     t, base, noise = map(symbolic, (t, base, noise))
     state, displacement = list(map(symbolic, state)), list(map(symbolic, displacement))
