@@ -1,12 +1,15 @@
 """Hypothesis strategies for parameters, objectives and laws. They shrink to round numbers."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from hypothesis import strategies as st
+from jax import Array
 
 import meanfield as mf
+
+Objective = Callable[[Array], Array]
 
 _STEPS_PER_DECADE = 16
 
@@ -16,7 +19,11 @@ def _rounded(value: float, digits: int, low: float, high: float) -> float:
 
 
 def positive(low: float = 0.01, high: float = 100.0) -> st.SearchStrategy[float]:
-    """Numbers from `low` to `high`, even on a logarithmic scale. They shrink towards 1."""
+    """Numbers of at most two digits, spread evenly on a logarithmic scale. They shrink towards 1.
+
+    Args:
+        low, high: the range, with 0 < low <= high.
+    """
     if not 0 < low <= high:
         raise ValueError(f"positive needs 0 < low <= high; got {low} and {high}.")
     ends = (round(_STEPS_PER_DECADE * math.log10(end)) for end in (low, high))
@@ -28,7 +35,7 @@ def positive(low: float = 0.01, high: float = 100.0) -> st.SearchStrategy[float]
 
 
 def real(size: float = 5.0) -> st.SearchStrategy[float]:
-    """Numbers from `-size` to `size`, evenly. They shrink towards 0."""
+    """Numbers of at most two digits, spread evenly from `-size` to `size`. They shrink towards 0."""
     return st.builds(
         lambda step, digits: _rounded(size * step / 50, digits, -size, size),
         st.integers(-50, 50),
@@ -37,26 +44,32 @@ def real(size: float = 5.0) -> st.SearchStrategy[float]:
 
 
 def vectors(dim: int, size: float = 5.0) -> st.SearchStrategy[list[float]]:
+    """Lists of `dim` numbers, each drawn by `real(size)`."""
     return st.lists(real(size), min_size=dim, max_size=dim)
 
 
-def bounded_objectives() -> st.SearchStrategy[Any]:
+def bounded_objectives() -> st.SearchStrategy[Objective]:
     """Bounded wells at the origin, all of which satisfy Assumption 4.1 of the M-CBO paper."""
     return st.just(mf.GaussianWell()) | st.builds(mf.CappedQuadratic, cap=positive(0.1, 10))
 
 
-def objectives() -> st.SearchStrategy[Any]:
+def objectives() -> st.SearchStrategy[Objective]:
     """Every standard objective, with its minimiser moved."""
     kinds = (mf.Quadratic, mf.GaussianWell, mf.CappedQuadratic, mf.Rastrigin, mf.Ackley)
     return st.one_of(*(st.builds(kind, real(2)) for kind in kinds), st.builds(mf.DoubleWell, real(1)))
 
 
 def decaying_noise() -> st.SearchStrategy[mf.ExponentialDecay]:
+    """Schedules σ(t) = σ₁ exp(-σ₂ t), with 0.03 <= σ₁ <= 10 and 0.1 <= σ₂ <= 5."""
     return st.builds(mf.ExponentialDecay, positive(0.03, 10), positive(0.1, 5))
 
 
-def momentum_cbo(**chosen: Any) -> st.SearchStrategy[mf.MomentumCBO]:
-    """M-CBO over three decades of each parameter. A keyword replaces one by a value or another strategy."""
+def momentum_cbo(**chosen: object) -> st.SearchStrategy[mf.MomentumCBO]:
+    """M-CBO on a bounded well, with each parameter spread over three decades or more.
+
+    Args:
+        chosen: parameters of `mf.MomentumCBO`, each with a fixed value or a strategy of its own.
+    """
     defaults = {
         "objective": bounded_objectives(),
         "beta": positive(0.01, 100),
@@ -69,14 +82,26 @@ def momentum_cbo(**chosen: Any) -> st.SearchStrategy[mf.MomentumCBO]:
 def gaussians(
     dim: int, size: float = 3.0, variances: tuple[float, float] = (0.01, 10.0)
 ) -> st.SearchStrategy[mf.Gaussian]:
-    """Gaussian laws with independent coordinates."""
+    """Gaussian laws with independent coordinates.
+
+    Args:
+        dim: the number of coordinates.
+        size: the largest absolute value of a coordinate's mean.
+        variances: the range of a coordinate's variance.
+    """
     return st.builds(
         mf.Gaussian, vectors(dim, size), st.lists(positive(*variances), min_size=dim, max_size=dim)
     )
 
 
 def clouds(dim: int, counts: Sequence[int] = (1, 4), size: float = 5.0) -> st.SearchStrategy[mf.Samples]:
-    """Weighted point sets. Each of `counts` compiles anew, so keep them few."""
+    """Weighted point sets, whose weights span three decades.
+
+    Args:
+        dim: the number of coordinates.
+        counts: the possible numbers of points. Each needs its own compilation, so keep them few.
+        size: the largest absolute value of a coordinate.
+    """
 
     def of(count: int) -> st.SearchStrategy[mf.Samples]:
         points, weights = (
@@ -88,7 +113,8 @@ def clouds(dim: int, counts: Sequence[int] = (1, 4), size: float = 5.0) -> st.Se
     return st.one_of(*map(of, counts))
 
 
-def as_strategies(values: dict[str, Any]) -> dict[str, st.SearchStrategy[Any]]:
+def as_strategies(values: Mapping[str, object]) -> dict[str, st.SearchStrategy[Any]]:
+    """The same mapping, with each plain value replaced by the strategy that always draws it."""
     return {
         name: value if isinstance(value, st.SearchStrategy) else st.just(value)
         for name, value in values.items()

@@ -1,11 +1,12 @@
 """A checker for Assumption 4.1 of the M-CBO paper. Sampling can refute its conditions, but not prove them."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
 from meanfield.core.model import tracing_advice, with_traced_numbers
 from meanfield.runtime.arguments import Floats, finite_array, whole_number
@@ -33,13 +34,24 @@ class Conditions(NamedTuple):
 
 
 @in_float64
-def assumption_4_1(objective: Callable[..., Any], dim: int = 1, minimiser: Any = None) -> Conditions:
+def assumption_4_1(
+    objective: Callable[[jax.Array], jax.Array], dim: int = 1, minimiser: ArrayLike | None = None
+) -> Conditions:
     """Test on lines through the origin and through the minimiser, from scale 1e-5 to 1e8, whether
 
     1. J is bounded above and attains its infimum at `minimiser`;
     2. |J(a) - J(b)| <= L_J (|a| + |b|) |a - b|, which forces grad J(0) = 0;
     3. J - min J <= c_J (1 + |x|²);
     4. J - min J is positive away from the minimiser, and stays away from zero outside a ball.
+
+    These are items 1 to 4 of Assumption 4.1 in Lyu and Chen, Consensus Based Stochastic Optimal Control (2025).
+
+    Args:
+        objective: J, a JAX function of a position with `dim` coordinates.
+        minimiser: where J is least; by default the objective's own attribute `minimiser`.
+
+    Returns:
+        The outcome of each item, true as a whole if all four pass.
 
     >>> import meanfield as mf
     >>> bool(assumption_4_1(mf.GaussianWell())), assumption_4_1(mf.Rastrigin()).bounded_with_minimum
@@ -76,16 +88,17 @@ def assumption_4_1(objective: Callable[..., Any], dim: int = 1, minimiser: Any =
         )
 
 
-def _values(objective: Callable[..., Any], points: jax.Array) -> jax.Array:
+def _values(objective: Callable[[jax.Array], jax.Array], points: jax.Array) -> jax.Array:
     flat = jax.vmap(lambda x: jnp.reshape(objective(x), ()))(points.reshape(-1, points.shape[-1]))
     return flat.reshape(points.shape[:-1])
 
 
-def _stays_bounded(values: Floats, extreme: Any, factor: float) -> bool:
+def _stays_bounded(values: Floats, extreme: NDArray[np.bool_], factor: float) -> bool:
+    """Whether the values at the `extreme` radii are at most `factor` times the largest of the others."""
     return bool(np.isfinite(values).all() and values[:, extreme].max() <= factor * values[:, ~extreme].max())
 
 
 def _has_no_jump(values: Floats) -> bool:
-    """Across a jump, one step of the fine grid changes J as much as thirty do."""
+    """A continuous J changes much less over one step of the radii than over thirty; across a jump it does not."""
     near = values[:, 1:][:, (RADII > 0.5) & (RADII <= 20)]
     return bool(np.abs(np.diff(near)).max() <= 0.8 * np.abs(near[:, 30:] - near[:, :-30]).max() + 1e-12)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from meanfield.runtime.errors import NumericalError
 from meanfield.runtime.precision import in_float64
@@ -14,6 +15,11 @@ from verification.core.claim import Claim, Setting, check
 from verification.core.finding import Evidence, Plot, Series, Verdict
 from verification.search.scripts import call_of, script_for
 from verification.statistics.intervals import ROUNDING
+
+Sides = tuple[ArrayLike, ArrayLike]
+"""(lhs, rhs), which stands for lhs <= rhs entry by entry."""
+Case = Mapping[str, object]
+Instance = Callable[..., Sides | Claim | None]
 
 CASES = 200
 """At budget 1."""
@@ -48,10 +54,10 @@ class ForAll(Claim):
     A violation smaller than `floor` may be rounding, and leaves its case undecided.
     """
 
-    instance: Callable[..., Any]
-    over: Mapping[str, Any]
+    instance: Instance
+    over: Mapping[str, object]
     _: dataclasses.KW_ONLY
-    examples: Sequence[Mapping[str, Any]] = ()
+    examples: Sequence[Case] = ()
     cases: int = CASES
     tolerance: float = 0.0
     floor: float = 1e-10
@@ -89,7 +95,7 @@ class ForAll(Claim):
         return [Evidence("search", Verdict.SUPPORTED, summary, {"cases": len(seen), **closest.numbers}, plot)]
 
     @in_float64
-    def outcome(self, case: Mapping[str, Any], setting: Setting) -> Outcome | None:
+    def outcome(self, case: Case, setting: Setting) -> Outcome | None:
         """None for a case that is outside the hypotheses, or that no engine can decide."""
         try:
             result = self.instance(**case)
@@ -103,13 +109,13 @@ class ForAll(Claim):
             )
         return None if result is None else _of_sides(result[0], result[1], self.tolerance, self.floor)
 
-    def _search(self, setting: Setting, wanted: int, seen: list[Outcome]) -> Mapping[str, Any] | None:
+    def _search(self, setting: Setting, wanted: int, seen: list[Outcome]) -> Case | None:
         import hypothesis
         from hypothesis import Phase
 
         from verification.strategies import as_strategies
 
-        violations: list[dict[str, Any]] = []
+        violations: list[Case] = []
         shrinks = itertools.count()
 
         @hypothesis.seed(setting.seed)
@@ -123,7 +129,7 @@ class ForAll(Claim):
             verbosity=hypothesis.Verbosity.quiet,
         )
         @hypothesis.given(hypothesis.strategies.fixed_dictionaries(as_strategies(dict(self.over))))
-        def holds(case: dict[str, Any]) -> None:
+        def holds(case: Case) -> None:
             is_costly = violations and seen[-1].runs_engines
             if (
                 is_costly
@@ -148,7 +154,7 @@ class ForAll(Claim):
             pass
         return None
 
-    def _refutation(self, case: Mapping[str, Any], setting: Setting, origin: str) -> Evidence:
+    def _refutation(self, case: Case, setting: Setting, origin: str) -> Evidence:
         outcome = self.outcome(case, setting)
         assert outcome is not None
         return Evidence(
@@ -162,8 +168,10 @@ class ForAll(Claim):
         )
 
 
-def _of_sides(lhs: Any, rhs: Any, tolerance: float, floor: float) -> Outcome | None:
-    lhs, rhs = (side.ravel() for side in np.broadcast_arrays(np.asarray(lhs, float), np.asarray(rhs, float)))
+def _of_sides(left: ArrayLike, right: ArrayLike, tolerance: float, floor: float) -> Outcome | None:
+    lhs, rhs = (
+        side.ravel() for side in np.broadcast_arrays(np.asarray(left, float), np.asarray(right, float))
+    )
     if np.isnan(lhs).any() or np.isnan(rhs).any():
         return None
     lhs, rhs = np.clip(lhs, -1e300, 1e300), np.clip(rhs, -1e300, 1e300)
@@ -213,7 +221,7 @@ def _of_claim(claim: Claim, setting: Setting) -> Outcome | None:
     )
 
 
-def for_all(over: Mapping[str, Any], **options: Any) -> Callable[[Callable[..., Any]], ForAll]:
+def for_all(over: Mapping[str, object], **options: Any) -> Callable[[Instance], ForAll]:
     """`ForAll` as a decorator.
 
     >>> from verification import check, strategies

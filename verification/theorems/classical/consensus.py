@@ -1,6 +1,7 @@
 """Consensus-based optimisation and sampling, and the empirical measure of independent samples."""
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import equinox as eqx
@@ -34,7 +35,7 @@ def distance_to_minimiser(model: Any, t: Array, mu: mf.Measure) -> Array:
     return mu.mean(lambda z: jnp.sum((z - model.objective.minimiser) ** 2))
 
 
-def decay_of(model: mf.CBO, rate: Any, **text: Any) -> DecayRate:
+def decay_of(model: mf.CBO, rate: Callable[[mf.CBO], float], **text: Any) -> DecayRate:
     return DecayRate(
         distance_to_minimiser,
         equals=rate,

@@ -1,24 +1,30 @@
 """Gradient flows lose free energy and contract; Cucker-Smale birds keep their momentum and flock."""
 
 import functools
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
 
 import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
 from hypothesis import strategies as st
 from jax import Array
+from numpy.typing import ArrayLike
 
 import meanfield as mf
 import particles
 from meanfield.free_energy import energy, free_energy
+from meanfield.runtime.arguments import Floats
 from verification import strategies
 from verification.claims.refinement import OnTwoGrids
 from verification.core.claim import AllOf, Assumption, Setting
-from verification.search.for_all import ForAll
+from verification.search.for_all import ForAll, Sides
 from verification.statistics import intervals
 from verification.statistics.distances import wasserstein
 from verification.theorems.classical.setting import CLASSICAL, with_false_variant
+
+if TYPE_CHECKING:
+    from xarray import Dataset
 
 CELLS, BOX = (48, 64), [(-4, 4)]
 BIRDS = 4
@@ -37,7 +43,7 @@ class Potential(eqx.Module):
         return jnp.sum(self.tilt * x + even)
 
 
-def flow(model: Any, law: mf.Law, cells: int, times: Any) -> Any:
+def flow(model: mf.Model, law: mf.Law, cells: int, times: Sequence[float] | Floats) -> "Dataset":
     monitors = {"free_energy": free_energy, "energy": energy}
     box = None if isinstance(model, mf.Kuramoto) else BOX
     return mf.solve(
@@ -45,17 +51,17 @@ def flow(model: Any, law: mf.Law, cells: int, times: Any) -> Any:
     )
 
 
-def steps_of(name: str, model: Any, law: mf.Law) -> tuple[Any, Any]:
+def steps_of(name: str, model: mf.Model, law: mf.Law) -> Sides:
     """Each value of a monitor, and the one before it plus the grid's error in that step."""
     coarse, fine = (flow(model, law, cells, np.linspace(0, 0.5, 11))[name].values for cells in CELLS)
     return fine[1:], fine[:-1] + intervals.SAFETY * np.abs(np.diff(fine - coarse)).max()
 
 
-def free_energy_falls(model: Any, law: mf.Law) -> tuple[Any, Any]:
+def free_energy_falls(model: mf.Model, law: mf.Law) -> Sides:
     return steps_of("free_energy", model, law)
 
 
-def energy_falls(model: Any, law: mf.Law) -> tuple[Any, Any]:
+def energy_falls(model: mf.Model, law: mf.Law) -> Sides:
     return steps_of("energy", model, law)
 
 
@@ -94,7 +100,9 @@ def summed_rate(model: Any) -> float:
     return model.confinement.quadratic + model.interaction.quadratic
 
 
-def distances(rate: Any, setting: Setting, cells: int) -> tuple[Any, ...]:
+def distances(
+    rate: Callable[[mf.GranularMedia], float], setting: Setting, cells: int
+) -> tuple[ArrayLike, ArrayLike, ArrayLike]:
     """W2 between the flows from the claim's law and from N(-1, 0.3)."""
     values = []
     for t in TIMES:
@@ -103,27 +111,29 @@ def distances(rate: Any, setting: Setting, cells: int) -> tuple[Any, ...]:
     return TIMES[1:], values[1:], values[0] * np.exp(-rate(setting.model) * TIMES[1:])
 
 
-def excesses(rate: Any, setting: Setting, cells: int) -> tuple[Any, ...]:
+def excesses(
+    rate: Callable[[mf.GranularMedia], float], setting: Setting, cells: int
+) -> tuple[ArrayLike, ArrayLike, ArrayLike]:
     """The minimum is read at t = 8, which the bound itself puts within 1e-6 of it."""
     values = flow(setting.model, setting.law, cells, [*TIMES, 8]).free_energy.values
     excess = values[:-1] - values[-1]
     return TIMES[1:], excess[1:], excess[0] * np.exp(-2 * rate(setting.model) * TIMES[1:])
 
 
-def contraction(rate: Any) -> dict[str, OnTwoGrids]:
+def contraction(rate: Callable[[mf.GranularMedia], float]) -> dict[str, OnTwoGrids]:
     return {
         label: OnTwoGrids(functools.partial(sides, rate), cells=CELLS, at_most=True, y_label=label)
         for label, sides in {"W2": distances, "excess free energy": excesses}.items()
     }
 
 
-def flock_summary(model: Any, t: Array, mu: mf.Measure) -> Array:
+def flock_summary(model: mf.Model, t: Array, mu: mf.Measure) -> Array:
     """The diameters of the positions and of the velocities, the momentum, and <v²>."""
     x, v = mu.points
     return jnp.stack([jnp.ptp(x), jnp.ptp(v), jnp.mean(v), jnp.mean(v**2)])
 
 
-def flight(model: mf.CuckerSmale, birds: Any) -> tuple[Any, Any, Any]:
+def flight(model: mf.CuckerSmale, birds: ArrayLike) -> tuple[Floats, Floats, Floats]:
     """Times, summaries and their time-step errors. Without noise, an empirical measure solves the limit equation."""
     options: dict[str, Any] = {"n": BIRDS, "t_end": 20, "seed": 0, "scheme": "heun", "progress": False}
     coarse, fine = (
@@ -134,20 +144,20 @@ def flight(model: mf.CuckerSmale, birds: Any) -> tuple[Any, Any, Any]:
     return fine.time.values, fine.flock.values[0].T, errors.T
 
 
-def change_in(row: int, model: mf.CuckerSmale, birds: Any) -> tuple[Any, Any]:
+def change_in(row: int, model: mf.CuckerSmale, birds: ArrayLike) -> Sides:
     _, values, errors = flight(model, birds)
     return np.abs(values[row] - values[row, 0]), errors[row]
 
 
-def momentum_is_conserved(model: mf.CuckerSmale, birds: Any) -> tuple[Any, Any]:
+def momentum_is_conserved(model: mf.CuckerSmale, birds: ArrayLike) -> Sides:
     return change_in(2, model, birds)
 
 
-def kinetic_energy_is_conserved(model: mf.CuckerSmale, birds: Any) -> tuple[Any, Any]:
+def kinetic_energy_is_conserved(model: mf.CuckerSmale, birds: ArrayLike) -> Sides:
     return change_in(3, model, birds)
 
 
-def velocities_align(model: mf.CuckerSmale, birds: Any) -> tuple[Any, Any]:
+def velocities_align(model: mf.CuckerSmale, birds: ArrayLike) -> Sides:
     times, (widths, spreads, *_), errors = flight(model, birds)
     rate = model.coupling / np.cosh(np.arcsinh(widths[0]) + spreads[0] / model.coupling)
     return spreads[1:], (spreads[0] * np.exp(-rate * times) + errors[1])[1:]

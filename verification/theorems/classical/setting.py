@@ -9,7 +9,9 @@ from verification.core.claim import Claim
 CLASSICAL = "A classical result"
 
 
-def with_false_variant(claim: Claim, name: str, title: str, statement: str, **changes: Any) -> list[Any]:
+def with_false_variant(
+    claim: Claim, name: str, title: str, statement: str, **changes: Any
+) -> list[Claim | Entry]:
     """The claim, and a copy with a deliberate mistake that shows its check can fail."""
     variant = dataclasses.replace(
         claim,

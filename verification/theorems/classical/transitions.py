@@ -2,16 +2,18 @@
 
 import functools
 import math
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 import meanfield as mf
 from verification.claims.refinement import OnTwoGrids
 from verification.core.claim import Assumption, Setting
 from verification.theorems.classical.setting import CLASSICAL, with_false_variant
 
-Sides = tuple[Any, Any, Any]
+Curves = tuple[ArrayLike, ArrayLike, ArrayLike]
+"""The abscissae, the measured values and the claimed ones."""
 
 CIRCLE = mf.Uniform(-np.pi, np.pi)
 KURAMOTO = mf.Kuramoto(coupling=0.7, diffusion=0.5, harmonics=[1, 0, 0])
@@ -24,7 +26,7 @@ SYMMETRIC = Assumption("$k = 1$, and there is no tilt.", lambda m, _: (m.couplin
 THREE_MODES = Assumption("$W$ has three harmonics.", lambda m, _: np.size(m.harmonics) == 3)
 
 
-def kuramoto_threshold(factor: float, setting: Setting, cells: int) -> Sides:
+def kuramoto_threshold(factor: float, setting: Setting, cells: int) -> Curves:
     diagram = mf.continuation(setting.model, setting.law, "coupling", to=1.1, cells=cells, step=0.3)
     return setting.model.diffusion, diagram.critical, factor * setting.model.diffusion
 
@@ -42,12 +44,12 @@ def square_root_order(ratio: float) -> float:
     return math.sqrt(1 - 2 / ratio)
 
 
-def synchronised(formula: Any, setting: Setting, cells: int) -> Sides:
+def synchronised(formula: Callable[[float], float], setting: Setting, cells: int) -> Curves:
     states = mf.sweep(mf.steady_state, setting.model, setting.law, {"coupling": COUPLINGS}, cells=cells)
     return COUPLINGS, states.order_parameter, [formula(k / setting.model.diffusion) for k in COUPLINGS]
 
 
-def mode_rates(power: int, setting: Setting, cells: int) -> Sides:
+def mode_rates(power: int, setting: Setting, cells: int) -> Curves:
     """Each mode has a sine and a cosine. Those beyond the third decay faster than all of these."""
     model, k = setting.model, np.arange(1, 4)
     state = mf.steady_state(model, setting.law, cells=cells, modes=6)
@@ -55,13 +57,11 @@ def mode_rates(power: int, setting: Setting, cells: int) -> Sides:
     return np.arange(1, 7), state.growth_rates, np.sort(np.repeat(rates, 2))[::-1]
 
 
-def double_well_diagram(setting: Setting, cells: int) -> Any:
-    return mf.continuation(setting.model, setting.law, "beta", to=2.4, cells=cells, box=[(-3, 3)], step=0.3)
-
-
-def double_well_threshold(claimed: float, setting: Setting, cells: int) -> Sides:
+def double_well_threshold(claimed: float, setting: Setting, cells: int) -> Curves:
     """The critical beta, beta k Var there, and the number of steady states at the end of the range."""
-    diagram = double_well_diagram(setting, cells)
+    diagram = mf.continuation(
+        setting.model, setting.law, "beta", to=2.4, cells=cells, box=[(-3, 3)], step=0.3
+    )
     at_transition = diagram.isel(point=diagram.critical_point)
     product = at_transition.beta * setting.model.coupling * at_transition.variances[:, 0]
     measured = np.concatenate([diagram.critical, product, [np.isclose(diagram.beta, 2.4).sum()]])

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
@@ -20,8 +21,8 @@ from verification.theorems.mcbo.setting import PAPER, model_with
 class PrintedAlgorithm(mf.MomentumCBO):
     """Euler's scheme for this model is Algorithm 1 as printed: the position's noise lacks its sigma."""
 
-    def noise(self, t: Array, z: Phase, field: Array) -> Any:
-        return (1.0, super().noise(t, z, field).omega)
+    def noise(self, t: Array, z: Phase, field: Array) -> Phase:
+        return Phase(jnp.ones(()), super().noise(t, z, field).omega)
 
 
 def batch_error(setting: Setting, n: float, seed: int, substeps: int) -> Floats:

@@ -1,12 +1,12 @@
 """The explicit constants of Lemma D.3 and Theorem 4.5, for D = 1."""
 
 import dataclasses
-from typing import Any
 
 import numpy as np
 
 import meanfield as mf
-from verification.theorems.mcbo.setting import Well
+from meanfield.runtime.arguments import Floats
+from verification.theorems.mcbo.setting import Well, log_mollifier
 
 CORE = 0.67
 """The k of Lemma D.3, which must be at least 2/3."""
@@ -25,6 +25,7 @@ def mass_loss_rate(
 
 
 def corrected_speed(model: mf.MomentumCBO) -> float:
+    """max(gamma1, sqrt(m)), which replaces lambda in Lemma D.3."""
     return max(model.gamma1, model.m**0.5)
 
 
@@ -44,7 +45,7 @@ def log_mollified_mass(model: mf.MomentumCBO, law: mf.Law, radius: float) -> flo
         np.sum(offsets @ np.linalg.inv(law.cov) * offsets, axis=1) + np.linalg.slogdet(2 * np.pi * law.cov)[1]
     )
     cell = (radius / 32) ** 2 * model.m**0.5
-    return float(logsumexp(1 - radius**2 / (radius**2 - x**2 - v**2) - form / 2) + np.log(cell))
+    return float(logsumexp(log_mollifier(x**2 + v**2, radius) - form / 2) + np.log(cell))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -53,7 +54,7 @@ class Envelope:
 
     tau: float
 
-    def __call__(self, model: mf.MomentumCBO, t: Any, start: float) -> Any:
+    def __call__(self, model: mf.MomentumCBO, t: float | Floats, start: float) -> Floats:
         """U(t), the solution of U' = -2 (1 - tau) gamma U + sigma(t)²."""
         from scipy.special import exprel
 
@@ -61,7 +62,8 @@ class Envelope:
         fed = t * np.exp(-min(rate, noise_rate) * t) * exprel(-abs(rate - noise_rate) * t)
         return start * np.exp(-rate * t) + model.sigma.start**2 * fed
 
-    def c(self, model: Any) -> Any:
+    def c(self, model: mf.MomentumCBO) -> float:
+        """c = 2 tau gamma / sqrt(2 (gamma1² + m)). The minimum is spelt with abs, so that JAX can trace it too."""
         gamma = (model.gamma1 + model.gamma2 - abs(model.gamma1 - model.gamma2)) / 2
         return 2 * self.tau * gamma / (2 * (model.gamma1**2 + model.m)) ** 0.5
 
@@ -75,7 +77,7 @@ class Envelope:
         return float(brentq(lambda t: self(model, t, start) - accuracy, 0, late))
 
     def least_beta(self, model: mf.MomentumCBO, law: mf.Law, well: Well, accuracy: float) -> float:
-        """beta_0."""
+        """beta_0 = (log(2 sqrt(2) / c) + p T* - log <phi_r, rho_0>) / q, with p from Lemma D.3."""
         start, c = initial_energy(model, law), self.c(model)
         horizon = self.horizon(model, start, accuracy)
         q = min((well.eta * c * np.sqrt(accuracy) / 2) ** (1 / well.mu), well.depth) / 2

@@ -11,6 +11,7 @@ from jax import Array
 import meanfield as mf
 from meanfield.core.schedules import at_time
 from meanfield.models.momentum_cbo import energy
+from meanfield.runtime.arguments import Floats
 from verification import strategies
 from verification.catalogue import known_false
 from verification.claims.comparisons import Bound
@@ -159,7 +160,7 @@ class AboveBeta0(Claim):
         return dataclasses.replace(claim, hypotheses=self.hypotheses).judged(setting)
 
 
-def floor(model: mf.MomentumCBO, t: Any, start: float) -> Any:
+def floor(model: mf.MomentumCBO, t: Floats, start: float) -> Floats:
     height = min(start, model.sigma.start**2 / (2 * max(model.gamma1, model.gamma2)))
     return height * np.exp(-2 * model.sigma.rate * t)
 

@@ -1,21 +1,20 @@
 """The energy of M-CBO: its exact identity, Lemma D.1, and its relation to the Wasserstein distance."""
 
-from typing import Any
-
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from numpy.typing import ArrayLike
 
 import meanfield as mf
 from meanfield.core.schedules import at_time
 from meanfield.models.momentum_cbo import energy, energy_rate, particle_energy
-from meanfield.monitors import Generator, evaluate
+from meanfield.monitors import Generator, Monitor, evaluate
 from verification import strategies
 from verification.catalogue import known_false
 from verification.claims.comparisons import Inequality
 from verification.claims.derivation import ItoIdentity
 from verification.core.claim import AllOf
-from verification.search.for_all import ForAll
+from verification.search.for_all import ForAll, Sides
 from verification.statistics.distances import wasserstein
 from verification.theorems.mcbo.setting import ASSUMPTION_4_1, PAPER, consensus_error, model_with
 
@@ -25,7 +24,9 @@ def energy_derivative(model: mf.MomentumCBO, t: Array, mu: mf.Measure) -> Array:
     return Generator(particle_energy)(model, t, mu)
 
 
-def _bound(model: mf.MomentumCBO, t: Array, mu: mf.Measure, damping: Any, coupling: Any, noise: Any) -> Array:
+def _bound(
+    model: mf.MomentumCBO, t: Array, mu: mf.Measure, damping: float, coupling: Array, noise: float
+) -> Array:
     value, dim = energy(model, t, mu), len(mu.points.theta)
     pull = coupling * jnp.sqrt(value) * consensus_error(model, t, mu)
     return (
@@ -43,15 +44,15 @@ def corrected_bound(model: mf.MomentumCBO, t: Array, mu: mf.Measure) -> Array:
     return _bound(model, t, mu, 2, jnp.sqrt(2 * (model.gamma1**2 + model.m)), 1)
 
 
-def printed_lemma(model: mf.MomentumCBO, law: mf.Samples) -> tuple[Any, Any]:
+def printed_lemma(model: mf.MomentumCBO, law: mf.Samples) -> Sides:
     return evaluate(energy_derivative, model, law), evaluate(printed_bound, model, law)
 
 
-def corrected_lemma(model: mf.MomentumCBO, law: mf.Samples) -> tuple[Any, Any]:
+def corrected_lemma(model: mf.MomentumCBO, law: mf.Samples) -> Sides:
     return evaluate(energy_derivative, model, law), evaluate(corrected_bound, model, law)
 
 
-def _both_ways(model: mf.MomentumCBO, points: Any, scale: Any) -> tuple[Any, Any]:
+def _both_ways(model: mf.MomentumCBO, points: ArrayLike, scale: float) -> Sides:
     """2E <= W2² <= 2E, where omega is multiplied by `scale` in the distance."""
     states = np.reshape(points, (-1, 2))
     twice = 2 * evaluate(energy, model, mf.Samples(states))
@@ -59,15 +60,15 @@ def _both_ways(model: mf.MomentumCBO, points: Any, scale: Any) -> tuple[Any, Any
     return [twice, squared], [squared, twice]
 
 
-def euclidean_distance(model: mf.MomentumCBO, points: Any) -> tuple[Any, Any]:
+def euclidean_distance(model: mf.MomentumCBO, points: ArrayLike) -> Sides:
     return _both_ways(model, points, 1)
 
 
-def weighted_distance(model: mf.MomentumCBO, points: Any) -> tuple[Any, Any]:
+def weighted_distance(model: mf.MomentumCBO, points: ArrayLike) -> Sides:
     return _both_ways(model, points, model.m**-0.5)
 
 
-def _along_flows(bound: Any) -> dict[str, Inequality]:
+def _along_flows(bound: Monitor) -> dict[str, Inequality]:
     starts = {
         "the cross term": (model_with(sigma=0.1), mf.PointMass([2, 1])),
         "the Itô term": (model_with(sigma=1, m=0.25), mf.PointMass([0, 0])),

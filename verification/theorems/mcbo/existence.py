@@ -6,6 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from hypothesis.strategies import just, sampled_from
 from jax import Array
+from numpy.typing import ArrayLike
 
 import meanfield as mf
 from meanfield.core.model import coefficients
@@ -19,7 +20,7 @@ from verification.claims.convergence import ConvergenceRate
 from verification.claims.objective_conditions import assumption_4_1
 from verification.claims.slopes import Slope
 from verification.core.claim import AllOf, Assumption, Setting
-from verification.search.for_all import ForAll
+from verification.search.for_all import ForAll, Sides
 from verification.statistics.distances import wasserstein
 from verification.theorems.mcbo.setting import (
     ASSUMPTION_4_1,
@@ -37,7 +38,7 @@ STEEPEST = np.exp(-0.5)
 """sup |grad J| for the Gaussian well, whose oscillation is at most 1."""
 
 
-def well_constants(well: Well, a: float, b: float) -> tuple[Any, Any]:
+def well_constants(well: Well, a: float, b: float) -> Sides:
     """Items 1 to 4 of Assumption 4.1 at two points, with the well's stated constants."""
     (at_a, at_b), distance = heights(well.objective, [a, b]), abs(a - well.objective.minimiser)
     isolation = (distance, at_a**well.mu / well.eta) if distance <= well.radius else (well.depth, at_a)
@@ -46,7 +47,7 @@ def well_constants(well: Well, a: float, b: float) -> tuple[Any, Any]:
     return lhs, rhs
 
 
-def excluded_benchmark(objective: Any) -> tuple[Any, Any]:
+def excluded_benchmark(objective: strategies.Objective) -> Sides:
     """At most three of the four items hold."""
     return sum(assumption_4_1(objective)[:4]), 3
 
@@ -55,7 +56,7 @@ def forces(model: mf.MomentumCBO, t: Array, mu: mf.Measure) -> Array:
     return flatten(at_each(lambda z: coefficients(model, t, z, mu)[0], mu.points))
 
 
-def _lipschitz_bounds(model: mf.MomentumCBO, first: Any, second: Any, own_factor: float) -> tuple[Any, Any]:
+def _lipschitz_bounds(model: mf.MomentumCBO, first: ArrayLike, second: ArrayLike, own_factor: float) -> Sides:
     """The four inequalities of Lemma A.1, with alpha = beta, for every particle."""
     first, second = np.reshape(first, (-1, 2)), np.reshape(second, (-1, 2))
     force, other_force = (evaluate(forces, model, mf.Samples(cloud)) for cloud in (first, second))
@@ -73,15 +74,15 @@ def _lipschitz_bounds(model: mf.MomentumCBO, first: Any, second: Any, own_factor
     return np.abs([*(force - other_force), *force]), bounds
 
 
-def printed_lipschitz(model: mf.MomentumCBO, first: Any, second: Any) -> tuple[Any, Any]:
+def printed_lipschitz(model: mf.MomentumCBO, first: ArrayLike, second: ArrayLike) -> Sides:
     return _lipschitz_bounds(model, first, second, own_factor=1)
 
 
-def corrected_lipschitz(model: mf.MomentumCBO, first: Any, second: Any) -> tuple[Any, Any]:
+def corrected_lipschitz(model: mf.MomentumCBO, first: ArrayLike, second: ArrayLike) -> Sides:
     return _lipschitz_bounds(model, first, second, own_factor=model.m)
 
 
-def _growth_bounds(model: mf.MomentumCBO, states: Any, interaction: float) -> tuple[Any, Any]:
+def _growth_bounds(model: mf.MomentumCBO, states: ArrayLike, interaction: float) -> Sides:
     """Both steps of inequality (9), where `interaction` is the part of the constant that grows with N."""
     states = np.reshape(states, (-1, 2))
     noise, squares = len(states) * (model.m + 1) * model.sigma**2, np.sum(states**2, axis=0)
@@ -90,11 +91,11 @@ def _growth_bounds(model: mf.MomentumCBO, states: Any, interaction: float) -> tu
     return value, [noise + squares @ weights, max(noise, *weights) * (squares.sum() + 1)]
 
 
-def printed_growth(model: mf.MomentumCBO, states: Any) -> tuple[Any, Any]:
+def printed_growth(model: mf.MomentumCBO, states: ArrayLike) -> Sides:
     return _growth_bounds(model, states, (model.gamma1 + np.size(states) / 2) / 2)
 
 
-def corrected_growth(model: mf.MomentumCBO, states: Any) -> tuple[Any, Any]:
+def corrected_growth(model: mf.MomentumCBO, states: ArrayLike) -> Sides:
     return _growth_bounds(model, states, np.size(states) / 2 * (model.gamma1 + model.m) / 2)
 
 
@@ -115,7 +116,7 @@ def stability_quotient(setting: Setting, n: float, seed: int, substeps: int) -> 
     return np.abs(first - second) / wasserstein([0], [0, n], y_weights=laws[1].weights)
 
 
-def consensus_stability(well: Well, beta: float, law: mf.Samples, shift: Any, size: float) -> tuple[Any, Any]:
+def consensus_stability(well: Well, beta: float, law: mf.Samples, shift: ArrayLike, size: float) -> Sides:
     """With the distance between the laws of theta, which is at most the joint one."""
     other = mf.Samples(law.points + size * np.reshape(shift, (-1, 2)), law.weights)
     moment = max(each.weights @ np.sum(each.points**4, axis=1) for each in (law, other))
@@ -128,7 +129,7 @@ def consensus_stability(well: Well, beta: float, law: mf.Samples, shift: Any, si
     return np.abs(first - second), constant * distance
 
 
-def fixed_point_iteration(guess: float) -> tuple[Any, Any]:
+def fixed_point_iteration(guess: float) -> Sides:
     """Iterating path -> consensus of the law that it drives ends as near the flow as interpolation allows."""
     nodes = -np.cos(np.linspace(0, np.pi, 13))
     options: dict[str, Any] = {"t_end": 1, "times": (1 + nodes) / 2}

@@ -1,7 +1,7 @@
 """The two lemmas that keep the consensus point near the minimiser, D.2 and D.3, and their mollifier."""
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING
 
 import equinox as eqx
 import jax
@@ -18,7 +18,7 @@ from verification.catalogue import known_false
 from verification.claims.comparisons import Bound
 from verification.claims.derivation import Derivation
 from verification.core.claim import AllOf
-from verification.search.for_all import ForAll
+from verification.search.for_all import ForAll, Sides
 from verification.theorems.mcbo.constants import corrected_speed, mass_loss_rate
 from verification.theorems.mcbo.setting import (
     ASSUMPTION_4_1,
@@ -28,13 +28,17 @@ from verification.theorems.mcbo.setting import (
     Driven,
     Well,
     consensus_error,
+    log_mollifier,
     model_with,
 )
+
+if TYPE_CHECKING:
+    from sympy import Expr
 
 
 def _laplace_principle(
     well: Well, beta: float, radius: float, q: float, law: mf.Samples, power: float
-) -> Any:
+) -> Sides | None:
     level, distances = q + well.height(radius), np.abs(law.points[:, 0] - well.objective.minimiser)
     mass = law.weights[distances <= radius].sum()
     if radius > well.radius or level**power > well.depth or mass == 0:
@@ -43,15 +47,15 @@ def _laplace_principle(
     return evaluate(consensus_error, model_with(well.objective, beta=beta), law), bound
 
 
-def printed_principle(well: Well, beta: float, radius: float, q: float, law: mf.Samples) -> Any:
+def printed_principle(well: Well, beta: float, radius: float, q: float, law: mf.Samples) -> Sides | None:
     return _laplace_principle(well, beta, radius, q, law, power=well.mu)
 
 
-def corrected_principle(well: Well, beta: float, radius: float, q: float, law: mf.Samples) -> Any:
+def corrected_principle(well: Well, beta: float, radius: float, q: float, law: mf.Samples) -> Sides | None:
     """`radius` and `q` are shares of their largest values, and the first point is moved into the ball."""
     radius *= 0.99 * well.radius
     points = np.vstack([[well.objective.minimiser + radius * np.tanh(law.points[0, 0]), 0], law.points[1:]])
-    room = well.depth - well.height(radius)
+    room = well.depth - float(well.height(radius))
     return (
         _laplace_principle(well, beta, radius, q * room, mf.Samples(points, law.weights), 1)
         if room > 0
@@ -59,12 +63,7 @@ def corrected_principle(well: Well, beta: float, radius: float, q: float, law: m
     )
 
 
-def log_mollifier(model: mf.MomentumCBO, z: Phase, radius: Any) -> Array:
-    """Inside the ball. The mollifier is zero outside."""
-    return 1 - radius**2 / (radius**2 - 2 * particle_energy(model, z))
-
-
-def mollifier_derivatives(dim: int) -> Iterator[tuple[Any, Any]]:
+def mollifier_derivatives(dim: int) -> Iterator[tuple["Expr", "Expr"]]:
     """The paper's four formulas, each divided by the mollifier, which is taken from the code."""
     import sympy as sp
 
@@ -79,9 +78,9 @@ def mollifier_derivatives(dim: int) -> Iterator[tuple[Any, Any]]:
         sp.Dummy("u"),
     )
     theta, omega = equations.state[:dim], equations.state[dim:]
-    log_phi = 1 - r**2 / u
+    log_phi = log_mollifier(r**2 - u, r)
 
-    def derivative(f: Any, variable: Any) -> Any:
+    def derivative(f: sp.Expr, variable: sp.Symbol) -> sp.Expr:
         return f.diff(variable) - f.diff(u) * s.diff(variable)  # u = r² - s
 
     for variables, offsets, weight in ((theta, x, 1), (omega, omega, 1 / m)):
@@ -100,13 +99,13 @@ class MollifierLoss(eqx.Module):
 
     def __call__(self, model: mf.MomentumCBO, t: Array, mu: mf.Measure) -> Array:
         def relative(model: mf.MomentumCBO, z: Phase) -> Array:
-            logarithm = log_mollifier(model, z, self.radius)
+            logarithm = log_mollifier(2 * particle_energy(model, z), self.radius)
             return jnp.exp(logarithm - jax.lax.stop_gradient(logarithm))
 
         return -jax.vmap(lambda z: Generator(relative).at(model, t, z, mu), in_axes=-1)(mu.points).min()
 
 
-def pointwise_loss(model: mf.MomentumCBO, radius: float, drift_bound: float) -> tuple[Any, Any]:
+def pointwise_loss(model: mf.MomentumCBO, radius: float, drift_bound: float) -> Sides:
     """-L phi / phi <= p all over the ball, with the consensus point as far off as B allows."""
     rings = radius * np.sqrt(1 - np.logspace(-8, 0, 64))
     points = np.multiply.outer(rings, np.exp(2j * np.pi * np.arange(24) / 24)).ravel()
@@ -115,9 +114,11 @@ def pointwise_loss(model: mf.MomentumCBO, radius: float, drift_bound: float) -> 
     return loss, mass_loss_rate(corrected_speed(model), radius, drift_bound, model.sigma, model.sigma)
 
 
-def _mass_bound(speed: Any, radius: float = 1, drift_bound: float = 2, omega: float = 0.005) -> Bound:
+def _mass_bound(
+    speed: Callable[[mf.MomentumCBO], float], radius: float = 1, drift_bound: float = 2, omega: float = 0.005
+) -> Bound:
     model = model_with(m=1e-4, gamma1=1e-4, gamma2=1e-4, sigma=0.009)
-    mollified = np.exp(1 - radius**2 / (radius**2 - omega**2 / model.m))
+    mollified = np.exp(log_mollifier(omega**2 / model.m, radius))
     p = mass_loss_rate(speed(model), radius, drift_bound, model.sigma.start, model.sigma.start)
     return Bound(
         MassInBall(radius),

@@ -21,13 +21,13 @@ from verification.claims.slopes import Slope
 from verification.core.claim import AllOf, Claim, Setting
 from verification.core.finding import Evidence, Plot, Series
 from verification.statistics import intervals
-from verification.theorems.mcbo.laplace import log_mollifier
 from verification.theorems.mcbo.setting import (
     ASSUMPTION_4_1,
     FOURTH_MOMENTS,
     PAPER,
     SMOOTH_WELL,
     Driven,
+    log_mollifier,
     model_with,
 )
 
@@ -36,9 +36,8 @@ SIZES, REPLICAS, STEP = (4, 16, 64), 512, 0.01
 
 def bump(model: mf.MomentumCBO, z: Phase) -> Array:
     """The mollifier of radius 2, as a test function."""
-    inside = 2 * particle_energy(model, z) < 3.99
-    safe = Phase(*(jnp.where(inside, part, 0) for part in z))
-    return jnp.where(inside, jnp.exp(log_mollifier(model, safe, 2)), 0)
+    # At the cap it has underflowed to zero, with all its derivatives.
+    return jnp.exp(log_mollifier(jnp.minimum(2 * particle_energy(model, z), 3.999), 2))
 
 
 def bump_mass(model: mf.MomentumCBO, t: Array, mu: mf.Measure) -> Array:

@@ -1,6 +1,7 @@
 """What the claims about Lyu and Chen's paper share: objectives, hypotheses and small quantities."""
 
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple, TypeVar
 
 import jax.numpy as jnp
 import numpy as np
@@ -8,8 +9,12 @@ from jax import Array
 
 import meanfield as mf
 from meanfield.models.momentum_cbo import Phase
+from meanfield.runtime.arguments import Floats
 from verification.claims.objective_conditions import assumption_4_1
 from verification.core.claim import Assumption
+from verification.strategies import Objective
+
+Number = TypeVar("Number", float, Floats, Array)
 
 PAPER = "Lyu and Chen, Consensus Based Stochastic Optimal Control (ICML 2025)"
 
@@ -17,7 +22,7 @@ PAPER = "Lyu and Chen, Consensus Based Stochastic Optimal Control (ICML 2025)"
 class Well(NamedTuple):
     """An objective in D = 1 with its minimum 0, and its constants in Assumption 4.1."""
 
-    objective: Any
+    objective: mf.GaussianWell | mf.CappedQuadratic | mf.Quadratic
     top: float
     """sup J, which also serves as c_J."""
     lipschitz: float
@@ -27,7 +32,7 @@ class Well(NamedTuple):
     depth: float
     """delta_J."""
 
-    def height(self, distance: Any) -> Any:
+    def height(self, distance: float | Floats) -> Floats:
         """J at a distance from the minimiser."""
         return heights(self.objective, self.objective.minimiser + np.atleast_1d(distance)).reshape(
             np.shape(distance)
@@ -50,14 +55,15 @@ FOURTH_MOMENTS = Assumption(
 
 
 def model_with(
-    objective: Any = SMOOTH_WELL.objective, *, sigma: float = 0.5, decay: float = 0, **changes: Any
+    objective: Objective = SMOOTH_WELL.objective, *, sigma: float = 0.5, decay: float = 0, **changes: float
 ) -> mf.MomentumCBO:
     """M-CBO with every other parameter 1. All such models share their compiled programs."""
     parameters = {"beta": 1, "m": 1, "gamma1": 1, "gamma2": 1} | changes
     return mf.MomentumCBO(objective, sigma=mf.ExponentialDecay(sigma, decay), **parameters)
 
 
-def heights(objective: Any, positions: Any) -> Any:
+def heights(objective: Objective, positions: Sequence[float] | Floats) -> Floats:
+    """J at each of the positions, in D = 1."""
     law = mf.Samples(np.column_stack([positions, np.zeros(len(positions))]))
     return mf.monitors.evaluate(_objective_values, model_with(objective), law)
 
@@ -71,18 +77,26 @@ def consensus_error(model: mf.MomentumCBO, t: Array, mu: mf.Measure) -> Array:
     return jnp.linalg.norm(mu.gibbs(model.beta).mean() - model.target)
 
 
+def log_mollifier(s: Number, radius: float) -> Number:
+    """log phi_r = 1 - r² / (r² - s) for s = |theta - minimiser|² + |omega|² / m < r², in NumPy, JAX or SymPy.
+
+    The mollifier phi_r of appendix D is zero for larger s.
+    """
+    return 1 - radius**2 / (radius**2 - s)
+
+
 class Driven(mf.MomentumCBO):
     """The linear equation in which a given path replaces the consensus point: a polynomial in t / horizon."""
 
-    path: Any = (0.0,)
+    path: Sequence[float] | Floats = (0.0,)
     horizon: float = 1.0
 
     def field(self, z: Phase, mu: mf.Measure) -> Any:
         return None
 
-    def drift(self, t: Array, z: Phase, field: Any) -> Phase:
+    def drift(self, t: Array, z: Phase, field: object) -> Phase:
         return super().drift(t, z, jnp.polyval(jnp.asarray(self.path), 2 * t / self.horizon - 1))
 
     @classmethod
-    def like(cls, model: mf.MomentumCBO, path: Any, horizon: float = 1.0) -> "Driven":
+    def like(cls, model: mf.MomentumCBO, path: Sequence[float] | Floats, horizon: float = 1.0) -> "Driven":
         return cls(**vars(model), path=path, horizon=horizon)

@@ -3,9 +3,10 @@
 import dataclasses
 import functools
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from meanfield.runtime.arguments import Floats
 from meanfield.social import PAPER_START, SocialLQ, SocialSolution
@@ -20,7 +21,11 @@ from verification.statistics import intervals
 from verification.statistics.intervals import Estimate
 from verification.theorems.social_lq.setting import EXAMPLE, PAPER, relative_error
 
+if TYPE_CHECKING:
+    from sympy import Expr, Matrix
+
 Control = Callable[[SocialSolution], tuple[Floats, Floats]]
+Corner = Callable[["Matrix", "Matrix", int], "Matrix"]
 
 
 def optimal_law(solution: SocialSolution) -> tuple[Floats, Floats]:
@@ -47,7 +52,7 @@ class SolvesCentralised(Claim):
 
     def evidence(self, setting: Setting) -> list[Evidence]:
         whole = self.problem.centralised().solve()
-        of_gain = relative_error(stacked_gain(self.problem, self.control), whole.K)
+        of_gain = float(relative_error(stacked_gain(self.problem, self.control), whole.K))
         of_cost = abs(self.problem.solve().cost / whole.cost - 1)
         verdict = intervals.equals(Estimate(np.array([of_gain, of_cost])), 1e-7)
         summary = (
@@ -103,12 +108,12 @@ class PrintedMatrix(Claim):
     """`computed()` equals `printed` in all of its `decimals`."""
 
     computed: Callable[[], Floats]
-    printed: Any
+    printed: ArrayLike
     decimals: int
 
     def evidence(self, setting: Setting) -> list[Evidence]:
         computed = self.computed()
-        gap = computed - self.printed
+        gap = computed - np.asarray(self.printed)
         summary = (
             f"Computed {np.round(computed, self.decimals).tolist()}; "
             f"the stated entries differ by up to {np.abs(gap).max():.3g}."
@@ -117,7 +122,7 @@ class PrintedMatrix(Claim):
         return [Evidence("exact", verdict, summary, {"difference": np.abs(gap).max()})]
 
 
-def example_solutions(P: Any, Pi: Any, decimals: int) -> dict[str, Claim]:
+def example_solutions(P: ArrayLike, Pi: ArrayLike, decimals: int) -> dict[str, Claim]:
     return {
         "$P$": PrintedMatrix(EXAMPLE.deviation.solve, P, decimals),
         r"$\Pi$": PrintedMatrix(EXAMPLE.mean.solve, Pi, decimals),
@@ -136,14 +141,14 @@ def gap_per_agent(control: Control, setting: Setting, n_agents: float, seed: int
     return np.array([whole.cost(stacked_gain(problem, control)) - whole.solve().cost]) / n_agents
 
 
-def ito_identity(part: str, corner: Callable[[Any, Any, int], Any], n: int) -> Iterator[tuple[Any, Any]]:
+def ito_identity(part: str, corner: Corner, n: int) -> Iterator[tuple["Expr", "Expr"]]:
     """(B2) for the "deviation" or (B3) for the "mean", against Itô's formula on all N agents' equations.
 
     `corner(X, other, N)` gives the M of the constant term D'MD, from this part's matrix and the other's.
     """
     import sympy as sp
 
-    def symbols(name: str, rows: int, columns: int) -> Any:
+    def symbols(name: str, rows: int, columns: int) -> sp.Matrix:
         return sp.Matrix(sp.symarray(name, (rows, columns)))
 
     m = 2
@@ -166,7 +171,7 @@ def ito_identity(part: str, corner: Callable[[Any, Any, int], Any], n: int) -> I
         yield drift, (z.T * form * z - x.T * Q * x - u.T * R * u)[0]
 
 
-def ito_claim(part: str, corner: Callable[[Any, Any, int], Any], **text: Any) -> Derivation:
+def ito_claim(part: str, corner: Corner, **text: Any) -> Derivation:
     return Derivation(functools.partial(ito_identity, part, corner), dims=(1, 2), source=PAPER, **text)
 
 

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -78,7 +78,9 @@ def online_rate(unseparable: bool, limit: SocialLQ = EXAMPLE, **text: Any) -> Sl
     return _root_t(errors, HORIZONS, **text)
 
 
-def _root_t(errors: Any, horizons: Sequence[float], **text: Any) -> Slope:
+def _root_t(
+    errors: Callable[[Setting, float, int, int], Floats], horizons: Sequence[float], **text: Any
+) -> Slope:
     return Slope(errors, horizons, equals=-0.5, tolerance=0.15, x_label="t", y_label="relative error", **text)
 
 

@@ -1,9 +1,8 @@
 """What the claims about Wang, Li and Cao's paper share."""
 
-from typing import Any
-
 import numpy as np
 
+from meanfield.runtime.arguments import Floats
 from meanfield.social import paper_example
 
 PAPER = (
@@ -13,5 +12,6 @@ PAPER = (
 EXAMPLE = paper_example()
 
 
-def relative_error(X: Any, exact: Any) -> Any:
-    return np.linalg.matrix_norm(X - exact) / np.linalg.matrix_norm(exact)
+def relative_error(X: Floats, exact: Floats) -> Floats:
+    """|X - exact| / |exact| in the Frobenius norm, for each matrix of a stack."""
+    return np.asarray(np.linalg.matrix_norm(X - exact) / np.linalg.matrix_norm(exact))
