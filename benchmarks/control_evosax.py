@@ -18,8 +18,8 @@ import optax
 from evosax.algorithms import SNES, Open_ES, Sep_CMA_ES
 
 from particles import control, optimize
-from particles.control.rollout import Chance
-from particles.control.search import Search, parameters_of
+from particles.control.core.problem import Draws
+from particles.control.training.search import Search, flatten_parameters
 from particles.engine.increments import two_point
 
 ITERATIONS = {"lqg": 1500, "pendulum": 400}
@@ -28,11 +28,11 @@ FACTORS = (1 / 3, 1, 3)
 Runner = Callable[[jax.Array, np.ndarray, float, int], jax.Array]
 
 
-def draw(key: jax.Array, search: Search, recipe: control.Recipe) -> Chance:
+def draw(key: jax.Array, search: Search, recipe: control.Recipe) -> Draws:
     """Inside the compiled loop, as evosax's users would. Starts come from a large pool."""
     task, (which, noise) = search.task, jax.random.split(key)
     starts = jax.random.choice(which, task.starts(np.random.default_rng(0), 10_000), (recipe.paths,))
-    return Chance(starts.T, jax.random.normal(noise, (task.steps, *task.noise_shape, recipe.paths)))
+    return Draws(starts.T, jax.random.normal(noise, (task.steps, *task.noise_shape, recipe.paths)))
 
 
 def evolution(name: str, search: Search, recipe: control.Recipe) -> Runner:
@@ -94,7 +94,7 @@ def compare(name: str, seeds: int) -> None:
     search = Search(problem, None, untrained.policy)
 
     def trial(run: Runner, seed: int, factor: float, iterations: int) -> tuple[float, float]:
-        start = parameters_of(control.POLICIES[recipe.policy](signature, np.random.default_rng(seed)))
+        start = flatten_parameters(control.POLICIES[recipe.policy](signature, np.random.default_rng(seed)))
         began = time.process_time()
         found = run(jax.random.key(seed), start.astype(np.float32), factor, iterations).block_until_ready()
         seconds = time.process_time() - began

@@ -11,7 +11,7 @@ import meanfield as mf
 import particles
 from meanfield.models.momentum_cbo import energy_residual
 from particles import control
-from particles.control.search import parameters_of
+from particles.control.training.search import flatten_parameters
 
 MODEL, LAW = ORACLES["Q2"].model, ORACLES["Q2"].law
 RUNS = {
@@ -29,7 +29,7 @@ def results(folder, devices=None):
         found |= {f"{name}/{key}": variable.values for key, variable in run.items()}
     settings = {"iterations": 10, "agents": 6, "steps": 4, "double_precision": True, "devices": devices}
     trained = control.train(control.LQG(2), seed=0, checkpoint=folder / "train", **settings)
-    return found | {"policy": parameters_of(trained.policy)}
+    return found | {"policy": flatten_parameters(trained.policy)}
 
 
 if __name__ == "__main__":

@@ -5,11 +5,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from meanfield.plots.axes import axes_or_new
-from particles.control.policies import AnyPolicy
-from particles.control.problem import Problem, Reference, Task
+from particles.control.core.problem import Problem
+from particles.control.core.scoring import trajectories
+from particles.control.core.task import Reference, Task
+from particles.control.policies.base import AnyPolicy
 from particles.control.problems.robots import Robots
-from particles.control.scoring import trajectories
-from particles.control.training import Training
+from particles.control.training.train import Training
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -35,7 +36,17 @@ def overview(problem: Task, result: Training, reference: Reference | None) -> "F
 def plot_learning(
     problem: Task, result: Training, reference: Reference | None = None, *, ax: "Axes | None" = None
 ) -> "Axes":
-    """The validation cost or return against the iteration, and the `reference` if one is given."""
+    """Plot the validation cost, or for an episodic task the return, against the iteration.
+
+    Args:
+        problem: the problem that was trained on.
+        result: what `train` returned.
+        reference: a cost to draw as a level line, such as `problem.reference()`.
+        ax: the axes to draw on; by default new ones.
+
+    Returns:
+        The axes.
+    """
     axes = axes_or_new(ax)
     iterations, _, costs = np.array(result.history).T
     sign, name = (-1, "return") if problem.episodic else (1, "cost")
@@ -50,7 +61,15 @@ def plot_learning(
 
 
 def plot_trajectories(problem: Problem, policy: AnyPolicy, *, ax: "Axes | None" = None) -> "Axes":
-    """Sample paths under `policy`: robots on their course, or else the first coordinate over time."""
+    """Plot sample paths: robots on their course, or else the first coordinate over time.
+
+    Args:
+        problem, policy: as for `trajectories`.
+        ax: the axes to draw on; by default new ones.
+
+    Returns:
+        The axes.
+    """
     axes = axes_or_new(ax)
     if isinstance(problem, Robots):
         _draw_course(axes, problem, policy)

@@ -13,13 +13,16 @@ from rich.progress import Progress
 from rich.table import Table
 
 if TYPE_CHECKING:
-    from particles.control import Reference, Score, Task, Training
+    from particles.control import Recipe, Reference, Score, Task, Training
+    from particles.control.training.run import Validation
 
 INTERRUPTED = 130
 GYMNASIUM = "gymnasium:"
 
 
-class Entry(NamedTuple):
+class NamedProblem(NamedTuple):
+    """How the command builds and scores one named problem."""
+
     kind: str
     """Its class in `particles.control`."""
     options: dict[str, str]
@@ -28,12 +31,12 @@ class Entry(NamedTuple):
 
 
 PROBLEMS = {
-    "lqg": Entry("LQG", {"dim": "dim", "terminal": "terminal"}, 0.0005),
-    "ginzburg-landau": Entry("GinzburgLandau", {"dim": "dim"}, 0.002),
-    "systemic-risk": Entry("SystemicRisk", {"dim": "banks"}, 0.0004),
-    "robots": Entry("Robots", {"dim": "count"}, 0.0005),
-    "pendulum": Entry("Pendulum", {}, None),
-    "cartpole": Entry("CartPole", {}, None),
+    "lqg": NamedProblem("LQG", {"dim": "dim", "terminal": "terminal"}, 0.0005),
+    "ginzburg-landau": NamedProblem("GinzburgLandau", {"dim": "dim"}, 0.002),
+    "systemic-risk": NamedProblem("SystemicRisk", {"dim": "banks"}, 0.0004),
+    "robots": NamedProblem("Robots", {"dim": "count"}, 0.0005),
+    "pendulum": NamedProblem("Pendulum", {}, None),
+    "cartpole": NamedProblem("CartPole", {}, None),
 }
 Seed = Annotated[int, typer.Option(min=0, help="The same seed gives the same result.")]
 
@@ -59,7 +62,7 @@ def train(
     from particles import control
 
     with _usage_errors():
-        task, usual_error = _task(problem, {"dim": dim, "terminal": terminal})
+        task, usual_error = _build_task(problem, {"dim": dim, "terminal": terminal})
         out.mkdir(parents=True, exist_ok=True)
         settings = {"policy": policy, "method": method, "iterations": iterations, "preset": preset}
         result = _train(task, seed=seed, checkpoint=checkpoint, **settings)
@@ -105,13 +108,13 @@ def _usage_errors() -> Iterator[None]:
         raise typer.BadParameter(str(error)) from error
 
 
-def _task(name: str, options: dict[str, Any]) -> tuple["Task", float | None]:
+def _build_task(name: str, options: dict[str, int | str | None]) -> tuple["Task", float | None]:
     """The problem, and the standard error to score it with."""
     from meanfield.runtime.arguments import one_of
     from particles import control
 
     if name.startswith(GYMNASIUM):
-        entry, arguments = Entry("Environment", {}, None), [name.removeprefix(GYMNASIUM)]
+        entry, arguments = NamedProblem("Environment", {}, None), [name.removeprefix(GYMNASIUM)]
     else:
         entry, arguments = PROBLEMS[one_of("PROBLEM", name, [*PROBLEMS, f"{GYMNASIUM}ID"])], []
     given = {option: value for option, value in options.items() if value is not None}
@@ -128,7 +131,7 @@ def _train(task: "Task", **settings: Any) -> "Training":
     with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
         row = bar.add_task("Compiling", total=None)
 
-        def show(latest: Any, recipe: Any) -> None:
+        def show(latest: "Validation", recipe: "Recipe") -> None:
             description = f"{type(task).__name__}: cost {latest.cost:.4f}"
             bar.update(
                 row, description=description, completed=latest.iteration, total=recipe.total_iterations
@@ -150,7 +153,12 @@ def _summary(task: "Task", result: "Training", scored: "Score", reference: "Refe
 
 
 def _write(
-    out: Path, task: "Task", result: "Training", scored: "Score", reference: "Reference | None", run: dict
+    out: Path,
+    task: "Task",
+    result: "Training",
+    scored: "Score",
+    reference: "Reference | None",
+    run: dict[str, object],
 ) -> None:
     from meanfield.results import as_code, versions
     from meanfield.runtime.files import replacing

@@ -5,14 +5,14 @@ import itertools
 import numpy as np
 
 from particles.control import published
-from particles.control.environment import Environment
+from particles.control.core.scoring import score, trajectories
 from particles.control.figures.study import Study
 from particles.control.plots import panels, plot_trajectories
 from particles.control.problems.cartpole import CartPole
+from particles.control.problems.environment import Environment
 from particles.control.problems.pendulum import Pendulum
 from particles.control.problems.robots import COURSES, Robots
 from particles.control.problems.systemic_risk import TABLE_LAWS, TABLE_TIMES, SystemicRisk
-from particles.control.scoring import score, trajectories
 
 GYMNASIUM_TASKS = {"Pendulum-v1": Pendulum(), "CartPole-v1": CartPole()}
 
@@ -43,7 +43,7 @@ def robot_paths(study: Study, name: str) -> None:
         result = study.train(problem)
         plot_trajectories(problem, result.policy, ax=axes)
         scored = study.score(problem, result, 0.0005)
-        states = trajectories(problem, result.policy, seed=study.seed, paths=study.scaled(1000))
+        states = trajectories(problem, result.policy, seed=study.seed, paths=study.scale(1000))
         rows.append(
             {
                 "robots": problem.count,
@@ -81,7 +81,7 @@ def training_times(study: Study, name: str) -> None:
     rows = []
     for task, problem in GYMNASIUM_TASKS.items():
         result = study.train(problem)
-        scored = score(Environment(task), result.policy, seed=study.seed, paths=study.scaled(1000))
+        scored = score(Environment(task), result.policy, seed=study.seed, paths=study.scale(1000))
         rows.append({"task": task, "method": "m-cbo", "seconds": result.seconds, "return": -scored.cost})
         rows += [
             {"task": task, "method": f"{method}, published", "seconds": seconds}

@@ -5,11 +5,11 @@ import numpy as np
 
 from meanfield.runtime.arguments import Floats
 from particles.control import published
+from particles.control.core.scoring import trajectories
 from particles.control.figures.study import Study
 from particles.control.plots import panels
-from particles.control.policies import AnyPolicy
+from particles.control.policies.base import AnyPolicy
 from particles.control.problems.ginzburg_landau import GinzburgLandau
-from particles.control.scoring import trajectories
 
 HALFWAY = 0.5
 
@@ -20,7 +20,7 @@ def final_densities(study: Study, name: str) -> None:
     figure, (axes,) = panels(1)
     rows = []
     for label, policy in policies.items():
-        first = trajectories(problem.with_steps(100), policy, seed=study.seed, paths=study.scaled(50_000))[
+        first = trajectories(problem.with_steps(100), policy, seed=study.seed, paths=study.scale(50_000))[
             :, -1, 0
         ]
         axes.hist(first, np.linspace(-2.5, 2.5, 61).tolist(), density=True, alpha=0.6, label=label)
@@ -79,7 +79,7 @@ def _both_controls(
     study: Study, problem: GinzburgLandau, policy: AnyPolicy, states: Floats
 ) -> tuple[Floats, Floats]:
     actions = np.asarray(jax.vmap(policy, (None, 0))(HALFWAY, states), np.float64)[:, 0]
-    paths = study.scaled(2000)
+    paths = study.scale(2000)
     return actions, problem.with_steps(25).implied_control(
         policy, HALFWAY, states, seed=study.seed, paths=paths
     )

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from particles.control import published
+from particles.control.core.scoring import costs_to_go
 from particles.control.figures.study import Rows, Study
 from particles.control.plots import panels
 from particles.control.problems.lqg import LQG
-from particles.control.scoring import costs_to_go
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -23,7 +23,7 @@ def errors_by_dimension(study: Study, name: str) -> None:
     for axes, (terminal, theirs) in zip(all_axes, published.LQG_ERRORS.items(), strict=True):
         for method in ("m-cbo", "adam-cbo"):
             ours = [_error(study, LQG(dim, terminal), method=method) for dim in published.LQG_DIMS]
-            rows += _drawn(axes, "dim", ours, method)
+            rows += _draw(axes, "dim", ours, method)
         _draw_published(axes, published.LQG_DIMS, theirs)
         axes.set(xlabel="dimension", title=terminal)
     study.write(name, rows, figure)
@@ -33,7 +33,7 @@ def errors_by_paths(study: Study, name: str) -> None:
     """Fewer iterations than the default keep the largest batch to minutes."""
     figure, (axes,) = panels(1)
     ours = [_error(study, LQG(4, "ring5"), paths=paths, iterations=1500) for paths in published.RING_PATHS]
-    rows = _drawn(axes, "paths", ours, "m-cbo")
+    rows = _draw(axes, "paths", ours, "m-cbo")
     _draw_published(axes, published.RING_PATHS, published.RING_ERRORS)
     axes.set(xlabel="training paths", title="ring5, four dimensions")
     study.write(name, rows, figure)
@@ -42,7 +42,7 @@ def errors_by_paths(study: Study, name: str) -> None:
 def value_surface(study: Study, name: str, terminal: str) -> None:
     """The policy is trained from spread starts, since the surface covers states far from the origin."""
     problem = LQG(1, terminal, spread=2, steps=200)
-    policy, paths = study.train(problem).policy, study.scaled(2000)
+    policy, paths = study.train(problem).policy, study.scale(2000)
     times, states = np.linspace(0.05, 0.95, 10), np.linspace(-2.8, 2.8, 29)[:, None]
     ours = np.array([costs_to_go(problem, policy, t, states, seed=study.seed, paths=paths) for t in times])
     exact = np.array([problem.value(t, states) for t in times])
@@ -77,7 +77,7 @@ def _error(study: Study, problem: LQG, method: str = "m-cbo", **settings: Any) -
     }
 
 
-def _drawn(axes: "Axes", along: str, rows: Rows, label: str) -> Rows:
+def _draw(axes: "Axes", along: str, rows: Rows, label: str) -> Rows:
     x, errors, bars = ([row[key] for row in rows] for key in (along, "error", "standard_error"))
     axes.errorbar(x, errors, bars, marker="o", label=label)
     return rows

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 from meanfield.results import as_code
 from meanfield.runtime.files import replacing
-from particles.control.problem import Task
-from particles.control.scoring import Score, score
-from particles.control.training import Training, train
+from particles.control.core.scoring import Score, score
+from particles.control.core.task import Task
+from particles.control.training.train import Training, train
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -29,14 +29,14 @@ class Study:
     trainer: Callable[..., Training] = train
     _trained: dict[str, Training] = dataclasses.field(default_factory=dict, init=False)
 
-    def scaled(self, count: int) -> int:
+    def scale(self, count: int) -> int:
         return max(2, round(self.effort * count))
 
     def train(self, problem: Task, **settings: Any) -> Training:
         """Figures that need the same policy share one training."""
         name = f"{as_code(problem)} {settings}"
         if name not in self._trained:
-            iterations = self.scaled(settings.pop("iterations", problem.recipe(None).iterations))
+            iterations = self.scale(settings.pop("iterations", problem.recipe(None).iterations))
             result = self.trainer(problem, seed=self.seed, iterations=iterations, **settings)
             if result.interrupted:
                 raise KeyboardInterrupt
@@ -54,11 +54,11 @@ class Study:
         with replacing(self.folder / f"{name}.csv") as draft, draft.open("w", newline="") as file:
             writer = csv.DictWriter(file, list(rows[0]))
             writer.writeheader()
-            writer.writerows({key: _rounded(value) for key, value in row.items()} for row in rows)
+            writer.writerows({key: _round(value) for key, value in row.items()} for row in rows)
         if figure is not None:
             with replacing(self.folder / f"{name}.png") as draft:
                 figure.savefig(draft, dpi=150)
 
 
-def _rounded(value: Any) -> Any:
+def _round(value: object) -> object:
     return f"{value:.6g}" if isinstance(value, float) else value

@@ -1,1 +1,1 @@
-"""The problems of Lyu and Chen, "Consensus Based Stochastic Optimal Control" (ICML 2025), one a file."""
+"""The user's own problems, and those of Lyu and Chen, "Consensus Based Stochastic Optimal Control" (ICML 2025)."""

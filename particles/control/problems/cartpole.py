@@ -1,15 +1,16 @@
 """Gymnasium's CartPole-v1 as a compiled simulator."""
 
 import math
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from meanfield.runtime.arguments import Floats
-from particles.control.problem import Problem, Reference
-from particles.control.recipe import Recipe
+from particles.control.core.problem import Problem
+from particles.control.core.recipe import Recipe
+from particles.control.core.task import Reference
 
 GRAVITY, CART_MASS, POLE_MASS, HALF_LENGTH, FORCE, DT = 9.8, 1.0, 0.1, 0.5, 10.0, 0.02
 MAX_POSITION, MAX_ANGLE = 2.4, math.radians(12)
@@ -33,7 +34,9 @@ class CartPole(Problem):
     def starts(self, rng: np.random.Generator, paths: int) -> Floats:
         return rng.uniform(-0.05, 0.05, (paths, 4))
 
-    def step(self, t: Array, x: Array, a: Array, dt: Array, normal: Array) -> tuple[Array, Array, Any]:
+    def step(
+        self, t: Array, x: Array, a: Array, dt: Array, normal: Array
+    ) -> tuple[Array, Array, Array | bool]:
         _, velocity, angle, spin = x
         cos, sin, mass = jnp.cos(angle), jnp.sin(angle), CART_MASS + POLE_MASS
         push = (jnp.where(a[0] > 0, FORCE, -FORCE) + POLE_MASS * HALF_LENGTH * spin**2 * sin) / mass

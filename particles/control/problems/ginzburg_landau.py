@@ -1,7 +1,6 @@
 """A chain of double wells under one scalar control, with references by dynamic programming and by LQR."""
 
 import math
-from typing import Any
 
 import equinox as eqx
 import jax
@@ -11,10 +10,11 @@ from jax import Array
 
 from meanfield.runtime.arguments import Floats, number, whole_number
 from meanfield.runtime.precision import in_float64
-from particles.control.policies import AnyPolicy
-from particles.control.problem import ControlledSDE, Reference
-from particles.control.recipe import Recipe
-from particles.control.scoring import costs_to_go, score
+from particles.control.core.problem import ControlledSDE
+from particles.control.core.recipe import Recipe
+from particles.control.core.scoring import costs_to_go, score
+from particles.control.core.task import Reference
+from particles.control.policies.base import AnyPolicy
 
 COUPLING, TERMINAL_WEIGHT = 0.2, 10.0
 
@@ -25,6 +25,12 @@ class GinzburgLandau(ControlledSDE):
     -dU/dx_i = (0.2 / h) (x_{i-1} - 2 x_i + x_{i+1}) + mu h (x_i - x_i³), with zero beyond the ends. w marks
     the sites strictly between 0.25 and 0.6. The cost is a² + mean(x²) in unit time and 10 mean(x²) at the
     end. The paper prints mu = 10 and |a|; its saved results are those of mu = 5 and a².
+    The problem is from Lyu and Chen (ICML 2025).
+
+    Args:
+        dim: the number of sites.
+        mu: the depth of the wells.
+        steps: the time steps; the explicit scheme needs at least 0.4 (dim + 1).
 
     >>> GinzburgLandau(8).controlled_sites
     array([0., 0., 1., 1., 1., 0., 0., 0.])
@@ -121,7 +127,9 @@ class GinzburgLandau(ControlledSDE):
     def _idle_drift(self, states: Floats) -> Floats:
         return np.asarray(jax.jit(jax.vmap(lambda x: self.drift(jnp.zeros(()), x, jnp.zeros(1))))(states))
 
-    def implied_control(self, policy: AnyPolicy, t: float, states: Any, *, seed: int, paths: int) -> Floats:
+    def implied_control(
+        self, policy: AnyPolicy, t: float, states: Floats, *, seed: int, paths: int
+    ) -> Floats:
         """-w . grad u at `states` `(n, dim)`, where u is the policy's own cost-to-go.
 
         An optimal policy equals it in continuous time. It is a check of consistency, not an error.

@@ -2,21 +2,22 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from numpy.typing import ArrayLike
 
 from meanfield.runtime.arguments import Floats, finite_array, number, one_of, whole_number
 from meanfield.runtime.precision import in_float64
-from particles.control.problem import ControlledSDE, Reference
-from particles.control.recipe import Recipe
+from particles.control.core.problem import ControlledSDE
+from particles.control.core.recipe import Recipe
+from particles.control.core.task import Reference
 
 #: g as a function of |x|². The paper prints a division by 2 in all three, but its figures have it only in
 #: the first. It lowers every value by ln 2 and leaves the control as it is.
-TERMINAL_COSTS: dict[str, Callable[[Any], Array]] = {
+TERMINAL_COSTS: dict[str, Callable[[Array | Floats], Array]] = {
     "convex": lambda squared: jnp.log((1 + squared) / 2),
     "double_well": lambda squared: jnp.log1p((squared - 1) ** 2),
     "ring5": lambda squared: jnp.log1p((squared - 5) ** 2),
@@ -27,6 +28,14 @@ class LQG(ControlledSDE):
     """dx = 2 a dt + sqrt(2) dW in R^dim from N(0, spread² I), with cost E[integral of |a|² dt + g(x_1)].
 
     The Cole-Hopf transform gives the value u(t, x) = -ln E exp(-g(x + sqrt(2 (1 - t)) Z)).
+    The problem is from Lyu and Chen (ICML 2025).
+
+    Args:
+        dim: the dimension of the state and of the action.
+        terminal: g, as "convex" ln((1 + |x|²) / 2), "double_well" ln(1 + (|x|² - 1)²) or "ring5"
+            ln(1 + (|x|² - 5)²).
+        spread: the standard deviation of each coordinate at the start.
+        steps: the time steps for scoring. Training takes fewer.
 
     >>> round(LQG(dim=4, terminal="double_well").reference().cost, 6)
     2.038122
@@ -90,12 +99,12 @@ class LQG(ControlledSDE):
         """The cost of the zero policy, on any grid."""
         return float(self._expected(lambda g: g, self.dim, np.zeros(()), 2 + self.spread**2))
 
-    def value(self, t: float, x: Any) -> Floats:
+    def value(self, t: float, x: ArrayLike) -> Floats:
         """u(t, x) for states `(..., dim)` and t < 1."""
         variance, squared = self._variance_to_come(t), np.sum(self._states(x) ** 2, axis=-1)
         return -np.log(self._expected(_desirability, self.dim, squared, variance))
 
-    def optimal_control(self, t: float, x: Any) -> Floats:
+    def optimal_control(self, t: float, x: ArrayLike) -> Floats:
         """-grad u. A noncentral chi-squared density has the derivative (f_{dim + 2} - f_dim) / 2."""
         x, variance = self._states(x), self._variance_to_come(t)
         squared = np.sum(x**2, axis=-1, keepdims=True)
@@ -107,7 +116,7 @@ class LQG(ControlledSDE):
         squares, weights = _law_of_squared_norm(dim, squared, variance)
         return np.sum(weights * f(np.asarray(TERMINAL_COSTS[self.terminal](squares))), axis=-1)
 
-    def _states(self, x: Any) -> Floats:
+    def _states(self, x: ArrayLike) -> Floats:
         x = np.atleast_1d(finite_array("x", x))
         if x.shape[-1] != self.dim:
             raise ValueError(f"x must have shape (..., {self.dim}); got {x.shape}.")

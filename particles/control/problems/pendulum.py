@@ -1,14 +1,14 @@
 """Gymnasium's Pendulum-v1 as a compiled simulator."""
 
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from meanfield.runtime.arguments import Floats
-from particles.control.problem import Problem
-from particles.control.recipe import Recipe
+from particles.control.core.problem import Problem
+from particles.control.core.recipe import Recipe
 
 MAX_TORQUE, MAX_SPEED, DT = 2.0, 8.0, 0.05
 
@@ -34,7 +34,9 @@ class Pendulum(Problem):
     def observe(self, x: Array) -> Array:
         return jnp.stack([jnp.cos(x[0]), jnp.sin(x[0]), x[1]])
 
-    def step(self, t: Array, x: Array, a: Array, dt: Array, normal: Array) -> tuple[Array, Array, Any]:
+    def step(
+        self, t: Array, x: Array, a: Array, dt: Array, normal: Array
+    ) -> tuple[Array, Array, Array | bool]:
         (angle, speed), torque = x, jnp.clip(a[0], -MAX_TORQUE, MAX_TORQUE)
         from_top = angle - 2 * jnp.pi * jnp.round(angle / (2 * jnp.pi))
         cost = from_top**2 + 0.1 * speed**2 + 0.001 * torque**2

@@ -8,8 +8,9 @@ import numpy as np
 from jax import Array
 
 from meanfield.runtime.arguments import Floats, whole_number
-from particles.control.problem import ControlledSDE, Reference
-from particles.control.recipe import Recipe
+from particles.control.core.problem import ControlledSDE
+from particles.control.core.recipe import Recipe
+from particles.control.core.task import Reference
 
 
 class Course(NamedTuple):
@@ -70,6 +71,11 @@ class Robots(ControlledSDE):
 
     The running cost is |a|² plus 1 for each robot inside each obstacle. The terminal cost grows with D, the
     sum of the squared distances to the targets. No term couples two robots. A policy sees x - targets.
+    The problem is from Lyu and Chen (ICML 2025).
+
+    Args:
+        count: the number of robots, which also selects the course.
+        steps: the time steps; by default the paper's 20, 20 or 50.
 
     >>> round(Robots(2).reference().cost, 4)
     0.5213

@@ -9,8 +9,9 @@ from jax import Array
 
 from meanfield.core.laws import Gaussian, Law, Mixture, PointMass, checked_law
 from meanfield.runtime.arguments import Floats, number, whole_number
-from particles.control.problem import ControlledSDE, Reference
-from particles.control.recipe import Recipe
+from particles.control.core.problem import ControlledSDE
+from particles.control.core.recipe import Recipe
+from particles.control.core.task import Reference
 
 #: The laws behind the paper's Tables 1 to 3. The caption of Table 1 says N(0, 1); its numbers use this one.
 TABLE_LAWS: dict[int, Law] = {
@@ -26,7 +27,14 @@ class SystemicRisk(ControlledSDE):
     """dx_i = (kappa y_i + a_i) dt + sigma dW_i, with y_i = mean(x) - x_i, from independent draws of `law`.
 
     The banks cooperate. The cost is per bank: a²/2 - q a y + eta y²/2 in unit time, and c y²/2 at the end.
-    The paper does not print q and sigma; the defaults reproduce its tables.
+    The model is that of Carmona, Fouque and Sun, "Mean field games and systemic risk" (2015). The defaults
+    reproduce the tables of Lyu and Chen (ICML 2025), who do not print q and sigma.
+
+    Args:
+        banks: how many.
+        law: the law of one bank's initial reserve; by default 0.
+        kappa, eta, c, q, sigma: the constants above, with eta > q².
+        steps: the time steps.
 
     >>> round(SystemicRisk(law=TABLE_LAWS[1]).mean_field_value(0), 3)
     0.616

@@ -5,16 +5,17 @@ import json
 import math
 import time
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import numpy as np
+from jax import Array
 
 from meanfield.runtime.arguments import Floats
 from meanfield.runtime.checkpoints import Checkpoint
 from meanfield.runtime.errors import NumericalError
-from particles.control.recipe import Recipe
-from particles.control.search import Search
+from particles.control.core.recipe import Recipe
+from particles.control.training.search import Search
 from particles.engine import sharding
 from particles.optimize import Agents
 
@@ -22,6 +23,8 @@ VALIDATIONS = 20
 
 
 class Validation(NamedTuple):
+    """One point of a learning curve."""
+
     iteration: int
     """All so far, with those of the starts that were dropped."""
     seconds: float
@@ -29,7 +32,7 @@ class Validation(NamedTuple):
     """Of the consensus, on validation paths and the training grid. `score` gives an unbiased figure."""
 
 
-Progress = Callable[[Validation, Recipe], Any] | None
+OnValidation = Callable[[Validation, Recipe], object] | None
 
 
 class Run:
@@ -41,19 +44,19 @@ class Run:
         recipe: Recipe,
         rng: np.random.Generator,
         began: float,
-        progress: Progress,
+        progress: OnValidation,
         checkpoint: Checkpoint,
     ) -> None:
         self.search, self.recipe, self.began, self.progress = search, recipe, began, progress
         self.history: list[Validation] = []
         self.interrupted = False
         self._rng, self._checkpoint = rng, checkpoint
-        self._iterate, self._costs = search.bound(Search.iterate), search.bound(Search.costs)
-        self._validation = next(search.task.chances(rng, recipe.validation_paths))
-        self._chances = search.task.chances(rng, recipe.paths)
+        self._iterate, self._costs = search.bind(Search.iterate), search.bind(Search.costs)
+        self._validation = next(search.task.draw_batches(rng, recipe.validation_paths))
+        self._batches = search.task.draw_batches(rng, recipe.paths)
         self._swarms: list[Agents] = []
         # The parameters to return and the lowest validation costs so far. Empty until a cost is finite.
-        self._kept, self._lowest = np.empty(0), np.empty(0)
+        self._chosen, self._lowest = np.empty(0), np.empty(0)
 
     @property
     def diverged(self) -> int:
@@ -68,25 +71,25 @@ class Run:
         if self._checkpoint.arrays:
             self._resume()
         try:
-            for tried, stop in self._legs()[len(self.history) :]:
+            for tried, stop in self._plan_validations()[len(self.history) :]:
                 index = self._best_start() if tried is None else tried
                 self._advance(index, stop)
                 self._validate(index)
                 if self.progress is not None:
                     self.progress(self.history[-1], self.recipe)
-            self._keep()
+            self._write_checkpoint()
         except KeyboardInterrupt:
             self.interrupted = True
             self._validate(index)
-        if not self._kept.size:
+        if not self._chosen.size:
             raise NumericalError(
                 "No policy had a finite cost on every validation path, not even the first. Check the "
                 "problem's functions for NaN, or take more steps."
             )
-        return self._kept
+        return self._chosen
 
-    def _legs(self) -> list[tuple[int | None, int]]:
-        """For each validation, the start (None for the best) and its iteration."""
+    def _plan_validations(self) -> list[tuple[int | None, int]]:
+        """For each validation, which swarm to advance (None for the best after the trials), and how far."""
         count = len(self._swarms)
         trials = [(index, self.recipe.trial) for index in range(count)] if count > 1 else []
         stops = np.unique(np.linspace(0, self.recipe.iterations, VALIDATIONS + 1).astype(int)).tolist()
@@ -98,15 +101,15 @@ class Run:
 
     def _advance(self, index: int, stop: int) -> None:
         for _ in range(int(self._swarms[index].iteration), stop):
-            following = self._iterate(self._swarms[index], next(self._chances))
+            following = self._iterate(self._swarms[index], next(self._batches))
             # One iteration runs while the next is drawn. A longer queue would delay Ctrl-C.
             jax.block_until_ready(self._swarms[index].consensus)
             self._swarms[index] = following
             if self._checkpoint.path and sharding.agreed(self.search.mesh, self._checkpoint.is_due()):
-                self._keep()
+                self._write_checkpoint()
 
     def _validate(self, index: int) -> None:
-        """A later policy is kept unless it is clearly worse; else noise would pick an early, lucky one."""
+        """Choose the latest policy unless it is 3 standard errors worse than the best, which may be lucky."""
         parameters = np.asarray(self._swarms[index].consensus)
         costs = self._validation_costs(parameters).astype(np.float64)
         mean = float(costs.mean()) if np.isfinite(costs).all() else math.inf
@@ -118,25 +121,25 @@ class Run:
             self._lowest = costs
         excess = costs - self._lowest
         if excess.mean() <= 3 * excess.std() / math.sqrt(len(excess)):
-            self._kept = parameters
+            self._chosen = parameters
 
-    def _validation_costs(self, parameters: Any) -> Floats:
+    def _validation_costs(self, parameters: Array | Floats) -> Floats:
         return np.asarray(self._costs(np.asarray(parameters)[None], self._validation))[0]
 
     def _probe(self) -> Floats:
-        """An Environment may be slow, or not repeat itself, so only its settings are compared."""
+        """Costs that a resumed run must reproduce. An Environment may be slow or not repeat itself: it has none."""
         return (
             self._validation_costs(self._swarms[0].consensus) if self.search.task.traceable else np.empty(0)
         )
 
-    def _keep(self) -> None:
+    def _write_checkpoint(self) -> None:
         if not self._checkpoint.path:
             return
         progress = {"swarms": self._swarms, "history": np.array(self.history), "probe": self._probe()}
         if sharding.writes_files(self.search.mesh):
             rng = json.dumps(self._rng.bit_generator.state)
             self._checkpoint.write(
-                **progress, start=self._start, kept=self._kept, lowest=self._lowest, rng=rng
+                **progress, start=self._start, kept=self._chosen, lowest=self._lowest, rng=rng
             )
 
     def _resume(self) -> None:
@@ -144,7 +147,7 @@ class Run:
         self._checkpoint.confirm("start", self._start)
         self._swarms = self._checkpoint.restored("swarms", self._swarms)
         self._checkpoint.confirm("probe", self._probe())
-        self._kept, self._lowest = stored["kept"], stored["lowest"]
+        self._chosen, self._lowest = stored["kept"], stored["lowest"]
         self._rng.bit_generator.state = json.loads(stored["rng"].item())
         self.history = [Validation(int(count), *rest) for count, *rest in stored["history"].tolist()]
         self.began -= self.history[-1].seconds

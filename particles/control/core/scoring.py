@@ -3,22 +3,22 @@
 import dataclasses
 import math
 from collections.abc import Iterator
-from typing import Any
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from numpy.typing import ArrayLike
 
 from meanfield.core.model import tracing_advice, with_traced_numbers
 from meanfield.runtime.arguments import Floats, finite_array, number, whole_number
 from meanfield.runtime.compilation import compiled
 from meanfield.runtime.errors import NumericalError
 from meanfield.runtime.precision import in_float64
-from particles.control.policies import AnyPolicy
-from particles.control.problem import ControlledSDE, Problem, Task
-from particles.control.rollout import Chance, rollout
+from particles.control.core.problem import ControlledSDE, Draws, Problem, rollout
+from particles.control.core.task import Task
+from particles.control.policies.base import AnyPolicy
 
 #: A batch of paths holds about this many numbers, which bounds memory and lets Ctrl-C in.
 BATCH_NUMBERS = 2**21
@@ -28,7 +28,14 @@ SCORING, TRAINING = 0, 1
 
 @dataclasses.dataclass(frozen=True)
 class Score:
-    """A mean cost. For an episodic task, the mean return is minus the cost."""
+    """A Monte Carlo estimate of a policy's expected cost.
+
+    Attributes:
+        cost: the mean over the paths. For an episodic task, the mean return is minus this.
+        standard_error: the costs' standard deviation over sqrt(paths). It leaves out the time step's error.
+        paths: how many paths were simulated.
+        steps: the steps of each.
+    """
 
     cost: float
     standard_error: float
@@ -36,7 +43,7 @@ class Score:
     steps: int
 
 
-def stream(seed: int, purpose: int = SCORING) -> np.random.Generator:
+def make_generator(seed: int, purpose: int = SCORING) -> np.random.Generator:
     """Training and scoring never share a path, even under one seed."""
     return np.random.default_rng([purpose, whole_number("seed", seed, at_least=0)])
 
@@ -54,21 +61,31 @@ def score(
 ) -> Score:
     """The mean cost of `policy` on `paths` fresh paths, or on as many more as `standard_error` needs.
 
-    Paths start at time `t` and take `steps` steps, by default the problem's own.
+    Args:
+        problem: a control problem.
+        policy: a function `(t, x) -> action` that JAX can trace.
+        seed: selects the paths. No seed gives paths that training used.
+        paths: the least number of paths.
+        standard_error: the largest standard error to accept.
+        steps: the steps of a path, by default the problem's own.
+        t: the time at which the paths of an SDE start.
+
+    Returns:
+        The mean cost and its standard error.
 
     >>> from particles.control import LQG
     >>> idle = score(LQG(2, steps=1), lambda t, x: 0 * x, seed=0, standard_error=0.01)
     >>> abs(idle.cost - LQG(2).idle_cost()) < 4 * idle.standard_error
     True
     """
-    problem, paths = checked_task(problem).with_steps(steps), whole_number("paths", paths, at_least=2)
+    problem, paths = require_task(problem).with_steps(steps), whole_number("paths", paths, at_least=2)
     target = math.inf if standard_error is None else number("standard_error", standard_error, above=0)
     check_policy(problem, policy)
-    sample = _batches(problem, policy, _start_time(problem, t), paths, stream(seed))
-    batches, wanted = [_finite(next(sample))], paths
+    sample = _sample_costs(problem, policy, _start_time(problem, t), paths, make_generator(seed))
+    batches, wanted = [_require_finite(next(sample))], paths
     while wanted <= MAX_PATHS:
         while len(batches) * len(batches[0]) < wanted:
-            batches.append(_finite(next(sample)))
+            batches.append(_require_finite(next(sample)))
         costs = np.concatenate(batches)[:wanted]
         error = float(costs.std(ddof=1)) / math.sqrt(wanted)
         if error <= target:
@@ -82,28 +99,46 @@ def score(
 
 @in_float64
 def trajectories(problem: Problem, policy: AnyPolicy, *, seed: int, paths: int = 100) -> Floats:
-    """The states `(path, step + 1, *state)` of fresh paths."""
+    """Simulate fresh paths under a policy.
+
+    Args:
+        problem, policy, seed: as for `score`; the problem must not be an `Environment`.
+        paths: how many.
+
+    Returns:
+        The states, of shape `(path, step + 1, *state)`.
+    """
     check_policy(problem, policy)
-    states = compiled(_states, (with_traced_numbers(problem), policy))(_one_batch(problem, seed, paths))
-    return np.moveaxis(_finite(states), -1, 0)
+    states = compiled(_states, (with_traced_numbers(problem), policy))(_draw_one_batch(problem, seed, paths))
+    return np.moveaxis(_require_finite(states), -1, 0)
 
 
 @in_float64
 def costs_to_go(
-    problem: Problem, policy: AnyPolicy, t: float, states: Any, *, seed: int, paths: int = 1000
+    problem: Problem, policy: AnyPolicy, t: float, states: ArrayLike, *, seed: int, paths: int = 1000
 ) -> Floats:
-    """The mean cost of `policy` from each of `states` `(n, *state)` at time `t`, on shared noise."""
+    """Estimate u(t, x) = E[cost from time t on | state x at t] under a policy.
+
+    Args:
+        problem, policy, seed: as for `score`; the problem must not be an `Environment`.
+        t: the starting time.
+        states: the starting states, of shape `(n, *state)`.
+        paths: how many paths leave each state. All states share their noise, so differences are accurate.
+
+    Returns:
+        The `n` mean costs.
+    """
     check_policy(problem, policy)
     states, start = finite_array("states", states), _start_time(problem, t)
     if states.shape[1:] != problem.state_shape:
         raise ValueError(f"states must have shape (n, *{problem.state_shape}); got {states.shape}.")
-    chance = _one_batch(problem, seed, paths)
+    draws = _draw_one_batch(problem, seed, paths)
     costs = compiled(_costs, (with_traced_numbers(problem), policy), network=True)
-    starts = (np.broadcast_to(x[..., None], chance.starts.shape) for x in states)
-    return np.array([_finite(costs(chance._replace(starts=x), start)).mean() for x in starts])
+    starts = (np.broadcast_to(x[..., None], draws.starts.shape) for x in states)
+    return np.array([_require_finite(costs(draws._replace(starts=x), start)).mean() for x in starts])
 
 
-def checked_task(problem: Any) -> Task:
+def require_task(problem: object) -> Task:
     if not isinstance(problem, Task):
         raise TypeError(
             f"problem must be a control problem such as LQG(dim=2); got {problem!r}. Build your own with "
@@ -112,7 +147,7 @@ def checked_task(problem: Any) -> Task:
     return problem
 
 
-def check_policy(problem: Task, policy: Any) -> None:
+def check_policy(problem: Task, policy: object) -> None:
     """Refuse a policy whose actions would only broadcast against the problem's."""
     if not callable(policy):
         raise TypeError(f"policy must be a function (t, x) -> action, such as result.policy; got {policy!r}.")
@@ -130,35 +165,35 @@ def _start_time(problem: Task, t: float) -> Floats:
     return np.asarray(t, np.float64).reshape(())
 
 
-def _batches(
+def _sample_costs(
     problem: Task, policy: AnyPolicy, t: Floats, paths: int, rng: np.random.Generator
-) -> Iterator[Any]:
-    """Without end, the costs of more paths."""
+) -> Iterator[Array | Floats]:
+    """An endless sequence of the costs of further batches of paths."""
     if not isinstance(problem, Problem):
         swarm_of_one = jax.tree.map(lambda leaf: leaf[None] if eqx.is_array(leaf) else leaf, policy)
-        return (problem.costs(swarm_of_one, seeds)[0] for seeds in problem.chances(rng, min(paths, 250)))
+        return (problem.costs(swarm_of_one, seeds)[0] for seeds in problem.draw_batches(rng, min(paths, 250)))
     fitting = int(np.clip(BATCH_NUMBERS // (problem.steps * math.prod(problem.state_shape)), 8, 4096))
     costs = compiled(_costs, (with_traced_numbers(problem), policy), network=True)
     # A power of two fills the processor's vectors.
-    return (costs(chance, t) for chance in problem.chances(rng, 2 ** int(math.log2(fitting))))
+    return (costs(draws, t) for draws in problem.draw_batches(rng, 2 ** int(math.log2(fitting))))
 
 
-def _one_batch(problem: Problem, seed: int, paths: int) -> Chance:
+def _draw_one_batch(problem: Problem, seed: int, paths: int) -> Draws:
     if not isinstance(problem, Problem):
         raise TypeError(f"problem must have a compiled simulator; got {type(problem).__name__}.")
-    return next(problem.chances(stream(seed), whole_number("paths", paths)))
+    return next(problem.draw_batches(make_generator(seed), whole_number("paths", paths)))
 
 
-def _costs(system: tuple[Problem, AnyPolicy], chance: Chance, t: Array) -> Array:
-    paths = rollout(*system, chance, t)
+def _costs(system: tuple[Problem, AnyPolicy], draws: Draws, t: Array) -> Array:
+    paths = rollout(*system, draws, t)
     return paths.cost - paths.control_variate
 
 
-def _states(system: tuple[Problem, AnyPolicy], chance: Chance) -> Array:
-    return rollout(*system, chance).states
+def _states(system: tuple[Problem, AnyPolicy], draws: Draws) -> Array:
+    return rollout(*system, draws).states
 
 
-def _finite(values: Any) -> Floats:
+def _require_finite(values: ArrayLike) -> Floats:
     values = np.asarray(values, np.float64)
     if not np.isfinite(values).all():
         raise NumericalError("A path diverged under this policy, so it has no finite cost. Try more steps.")

@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Callable, Iterator
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import equinox as eqx
 import jax
@@ -12,12 +12,15 @@ from jax import Array
 
 from meanfield.runtime.arguments import Floats, whole_number
 from meanfield.runtime.compilation import compiled
-from particles.control.policies import AnyPolicy, actions_on_paths
-from particles.control.problem import Task
-from particles.control.recipe import Recipe
+from particles.control.core.recipe import Recipe
+from particles.control.core.task import Task
+from particles.control.policies.base import AnyPolicy, actions_on_paths
+
+if TYPE_CHECKING:
+    from gymnasium import Env
 
 
-class Environment(Task):
+class Environment(Task[list[int]]):
     """The cost of an episode is minus its return. Agents share episodes by sharing their seeds.
 
     A policy sees the flattened observation, and t counts steps. Its output is clipped to a `Box`. Of two
@@ -35,7 +38,7 @@ class Environment(Task):
     episodic: ClassVar[bool] = True
     traceable: ClassVar[bool] = False
 
-    def __init__(self, source: str | Callable[[], Any], *, steps: int | None = None) -> None:
+    def __init__(self, source: str | Callable[[], "Env"], *, steps: int | None = None) -> None:
         import gymnasium
 
         if not isinstance(source, str) and not callable(source):
@@ -64,19 +67,21 @@ class Environment(Task):
     def recipe(self, policy: str | None) -> Recipe:
         return Recipe(policy=policy or "mlp", paths=4, iterations=100, sigma=(1, 0.3), ess=(0.5, 0.8))
 
-    def chances(self, rng: np.random.Generator, paths: int) -> Iterator[list[int]]:
+    def draw_batches(self, rng: np.random.Generator, paths: int) -> Iterator[list[int]]:
         """The seeds of the episodes."""
         while True:
             yield rng.integers(2**31, size=paths).tolist()
 
-    def costs(self, policies: AnyPolicy, chance: list[int]) -> Floats:
+    def costs(self, policies: AnyPolicy, draws: list[int]) -> Floats:
         arrays = jax.tree.leaves(eqx.filter(policies, eqx.is_array))
-        return self._play(compiled(_act, policies), len(arrays[0]) if arrays else 1, chance)[0]
+        return self._play(compiled(_act, policies), len(arrays[0]) if arrays else 1, draws)[0]
 
-    def idle_observations(self, chance: list[int]) -> Floats:
-        return self._play(lambda t, x: np.zeros((*x.shape[:2], *self.action_shape)), 1, chance)[1]
+    def idle_observations(self, draws: list[int]) -> Floats:
+        return self._play(lambda t, x: np.zeros((*x.shape[:2], *self.action_shape)), 1, draws)[1]
 
-    def _play(self, act: Callable[..., Any], agents: int, seeds: list[int]) -> tuple[Floats, Floats]:
+    def _play(
+        self, act: Callable[[Floats, Floats], Array | Floats], agents: int, seeds: list[int]
+    ) -> tuple[Floats, Floats]:
         """The costs `(agent, path)`, and what the first agent saw. Nothing is stepped after its end."""
         from gymnasium import spaces
 
@@ -89,19 +94,19 @@ class Environment(Task):
         for step in range(self.steps):
             seen.append(x[0].copy())
             outputs = np.asarray(act(np.asarray(step, float), x))
-            actions, diverged = self._decoded(np.nan_to_num(outputs)), np.isnan(outputs.max(axis=-1))
+            actions, diverged = self._decode(np.nan_to_num(outputs)), np.isnan(outputs.max(axis=-1))
             for episode, environment in list(running.items()):
                 observation, reward, terminated, truncated, _ = environment.step(actions[episode])
                 x[episode] = flat(observation)
-                costs[episode] += np.nan if diverged[episode] else -reward
+                costs[episode] += np.nan if diverged[episode] else -float(reward)
                 if terminated or truncated:
                     del running[episode]
             if not running:
                 break
         return costs, np.concatenate(seen)
 
-    def _decoded(self, outputs: Floats) -> np.ndarray:
-        space = self.pool.made[0].action_space
+    def _decode(self, outputs: Floats) -> np.ndarray:
+        space: Any = self.pool.made[0].action_space
         if hasattr(space, "n"):
             return space.start + (
                 outputs.argmax(axis=-1) if space.n > 2 else (outputs[..., 0] > 0) * (space.n - 1)
@@ -114,14 +119,14 @@ class Environment(Task):
 class _Pool:
     """Environments are made once and then reset."""
 
-    def __init__(self, source: str | Callable[[], Any]) -> None:
+    def __init__(self, source: str | Callable[[], "Env"]) -> None:
         self.source = source
-        self.made: list[Any] = []
+        self.made: list[Env] = []
 
     def __repr__(self) -> str:
         return repr(self.source)
 
-    def take(self, count: int) -> list[Any]:
+    def take(self, count: int) -> list["Env"]:
         import gymnasium
 
         while len(self.made) < count:

@@ -14,17 +14,17 @@ from numpy.typing import NDArray
 
 Weights = NDArray
 
-#: Units start blind to the state and learn to see it. These rates set how fast they learn x and its squares;
-#: the additive read-out is slowed like the first, so that the gain explains what it can.
+#: Factors on the weights of x, of its squares and of the gain. All parameters get the same noise, so a larger
+#: factor makes its term learn faster. The additive read-out shares the small one, which favours the gain.
 LINEAR_RATE, SQUARE_RATE, GAIN_RATE = 0.3, 3.0, 3.0
-#: For a layer that starts at random: large enough that its units bend within the range of the inputs.
+#: The factor on a layer that starts at random: its units are then nonlinear over the range of the inputs.
 HIDDEN_RATE = 2.5
-#: For an open-loop plan, against the feedback gain beside it.
+#: The factor on an open-loop plan, relative to the feedback gain beside it.
 PLAN_RATE = 0.15
 
 
 def clock(t: Array | float, t_end: float) -> Array:
-    """Time, from -1 to 2. It runs faster near the end, where optimal controls change fastest."""
+    """2 - 3 sqrt(1 - t / t_end): from -1 to 2, and fastest near the end, where optimal controls change most."""
     return 2 - 3 * jnp.sqrt(jnp.maximum(1 - t / t_end, 0))
 
 

@@ -1,55 +1,64 @@
 """Problems made of the user's own functions."""
 
-from collections.abc import Callable
-from typing import Any, TypeVar
+from collections.abc import Callable, Sequence
+from typing import TypeVar
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from numpy.typing import ArrayLike
 
 from meanfield.core.laws import Law
 from meanfield.core.model import tracing_advice
 from meanfield.runtime.arguments import Floats, finite_array, function, number, whole_number
-from particles.control.problem import ControlledSDE, Problem
+from particles.control.core.problem import ControlledSDE, Problem
 
-Function = Callable[..., Any]
+Function = Callable[..., ArrayLike]
+Step = Callable[[Array, Array, Array, Array], tuple[ArrayLike, ...]]
+Shape = int | Sequence[int] | None
 P = TypeVar("P", bound=Problem)
 
 
 def from_dynamics(
     *,
     drift: Function,
-    noise: Any,
-    start: Any,
+    noise: Function | ArrayLike,
+    start: Law | ArrayLike,
     running_cost: Function | None = None,
     terminal_cost: Function | None = None,
-    action_shape: Any = None,
+    action_shape: Shape = None,
     t_end: float = 1,
     steps: int = 50,
 ) -> ControlledSDE:
     """dx = drift(t, x, a) dt + noise dW, with cost E[integral of running_cost dt + terminal_cost].
 
-    `running_cost` takes `(t, x, a)` and `terminal_cost` takes `x`.
-
     Args:
+        drift: a function `(t, x, a)`, in JAX and for one path.
         noise: the Itô amplitude, for all coordinates or for each; or a function `(t, x, a)` that returns it.
         start: the initial state, or its law, such as a `meanfield.Gaussian`.
+        running_cost: a function `(t, x, a)`.
+        terminal_cost: a function of `x`.
         action_shape: by default the shape of the state.
+        t_end: the horizon.
+        steps: the number of Euler-Maruyama steps.
+
+    Returns:
+        A problem for `train` and `score`.
 
     >>> from_dynamics(drift=lambda t, x, a: a, noise=0.3, start=[1, 2], terminal_cost=jnp.sum).action_shape
     (2,)
     """
     if running_cost is None and terminal_cost is None:
         raise ValueError("Give running_cost or terminal_cost; without a cost every policy is optimal.")
-    start = _law_or_state(start)
-    return _checked(
+    start = _read_start(start)
+    return _trace_once(
         _Dynamics(
             function("drift", drift),
             noise if callable(noise) else finite_array("noise", noise),
-            function("running_cost", running_cost or _free),
-            function("terminal_cost", terminal_cost or _free),
+            function("running_cost", running_cost or _zero_cost),
+            function("terminal_cost", terminal_cost or _zero_cost),
             start,
             action_shape=_shape("action_shape", action_shape, start),
             t_end=number("t_end", t_end, above=0),
@@ -59,32 +68,39 @@ def from_dynamics(
 
 
 def from_step(
-    step: Function, *, start: Any, steps: int, action_shape: Any = None, noise_shape: Any = None
+    step: Step, *, start: Law | ArrayLike, steps: int, action_shape: Shape = None, noise_shape: Shape = None
 ) -> Problem:
-    """From `step(t, x, a, normal) -> (next x, cost)` or `(next x, cost, ended)`, for t = 0, 1, ...
+    """A problem in discrete time t = 0, 1, ..., whose cost is the expected sum of the steps' costs.
 
-    `normal` holds standard normal draws, by default shaped like the state. `start` and `action_shape` are as
-    for `from_dynamics`.
+    Args:
+        step: a function `(t, x, a, normal)` that returns `(next x, cost)` or `(next x, cost, ended)`.
+        start, action_shape: as for `from_dynamics`.
+        steps: the number of steps.
+        noise_shape: the shape of the standard normal draws `normal`; by default that of the state.
+
+    Returns:
+        A problem for `train` and `score`.
 
     >>> from_step(lambda t, x, a, normal: (x + a + normal, x @ x + a @ a), start=3, steps=10).state_shape
     (1,)
     """
-    start = _law_or_state(start)
+    start = _read_start(start)
     noise_shape = _shape("noise_shape", noise_shape, start)
     step, steps = function("step", step), whole_number("steps", steps)
     action_shape = _shape("action_shape", action_shape, start)
-    return _checked(_Steps(step, start, noise_shape, steps=steps, t_end=steps, action_shape=action_shape))
+    return _trace_once(_Steps(step, start, noise_shape, steps=steps, t_end=steps, action_shape=action_shape))
 
 
+# Checkpoints identify a problem by the names of its class and fields, so these two keep theirs.
 class _Dynamics(ControlledSDE):
     given_drift: Function
-    given_noise: Any
+    given_noise: Function | Floats
     given_running_cost: Function
     given_terminal_cost: Function
     start: Law | Floats
 
     def starts(self, rng: np.random.Generator, paths: int) -> Floats:
-        return _drawn(self.start, rng, paths)
+        return _draw(self.start, rng, paths)
 
     def drift(self, t: Array, x: Array, a: Array) -> Array:
         return _like_state("drift", self.given_drift(t, x, a), x)
@@ -102,7 +118,7 @@ class _Dynamics(ControlledSDE):
 
 
 class _Steps(Problem):
-    given_step: Function
+    given_step: Step
     start: Law | Floats
     given_noise_shape: tuple[int, ...] = eqx.field(static=True)
 
@@ -111,9 +127,11 @@ class _Steps(Problem):
         return self.given_noise_shape
 
     def starts(self, rng: np.random.Generator, paths: int) -> Floats:
-        return _drawn(self.start, rng, paths)
+        return _draw(self.start, rng, paths)
 
-    def step(self, t: Array, x: Array, a: Array, dt: Array, normal: Array) -> tuple[Array, Array, Any]:
+    def step(
+        self, t: Array, x: Array, a: Array, dt: Array, normal: Array
+    ) -> tuple[Array, Array, Array | bool]:
         result = self.given_step(t, x, a, normal)
         if not isinstance(result, tuple) or len(result) not in (2, 3):
             raise TypeError(f"step must return (next x, cost) or (next x, cost, ended); got {result!r}.")
@@ -125,42 +143,42 @@ class _Steps(Problem):
         )
 
 
-def _free(*_: Any) -> float:
+def _zero_cost(*_: Array) -> float:
     return 0.0
 
 
-def _law_or_state(start: Any) -> Law | Floats:
+def _read_start(start: Law | ArrayLike) -> Law | Floats:
     return start if isinstance(start, Law) else np.atleast_1d(finite_array("start", start))
 
 
-def _drawn(start: Law | Floats, rng: np.random.Generator, paths: int) -> Floats:
+def _draw(start: Law | Floats, rng: np.random.Generator, paths: int) -> Floats:
     if isinstance(start, Law):
         return start.sample(rng, paths, 1)[:, 0]
     return np.broadcast_to(start, (paths, *start.shape))
 
 
-def _shape(name: str, value: Any, start: Any) -> tuple[int, ...]:
+def _shape(name: str, value: Shape, start: Law | Floats) -> tuple[int, ...]:
     """The given shape, or for None that of the state."""
     if value is None:
         return (start.dim,) if isinstance(start, Law) else start.shape
     return tuple(whole_number(name, size) for size in np.ravel(value)) or (1,)
 
 
-def _like_state(name: str, value: Any, x: Array) -> Array:
+def _like_state(name: str, value: ArrayLike, x: Array) -> Array:
     value = jnp.asarray(value, float)
     if value.shape not in ((), (1,), x.shape):
         raise ValueError(f"{name} gave shape {value.shape} for a state of shape {x.shape}; they must agree.")
     return jnp.broadcast_to(value, x.shape)
 
 
-def _one_number(name: str, value: Any) -> Array:
+def _one_number(name: str, value: ArrayLike) -> Array:
     value = jnp.asarray(value, float)
     if value.size != 1:
         raise ValueError(f"{name} must be one number; got shape {value.shape}. Sum over the coordinates.")
     return value.reshape(())
 
 
-def _checked(problem: P) -> P:
+def _trace_once(problem: P) -> P:
     """Trace one step now, so that a mistake shows where the problem is defined."""
     x, a, normal = map(np.zeros, (problem.state_shape, problem.action_shape, problem.noise_shape))
     with tracing_advice():

@@ -4,7 +4,6 @@ import dataclasses
 import math
 import time
 from collections.abc import Callable
-from typing import Any
 
 import equinox as eqx
 import jax
@@ -15,12 +14,13 @@ from meanfield.runtime.arguments import Floats, one_of, require_memory
 from meanfield.runtime.checkpoints import Checkpoint, Location
 from meanfield.runtime.compilation import compiled
 from particles import optimize
-from particles.control.policies import POLICIES, AnyPolicy, Signature
-from particles.control.problem import Task
-from particles.control.recipe import Recipe
-from particles.control.run import Progress, Run, Validation
-from particles.control.scoring import TRAINING, check_policy, checked_task, stream
-from particles.control.search import Search, parameters_of
+from particles.control.core.recipe import Recipe
+from particles.control.core.scoring import TRAINING, check_policy, make_generator, require_task
+from particles.control.core.task import Task
+from particles.control.policies.base import AnyPolicy, Signature
+from particles.control.policies.names import POLICIES
+from particles.control.training.run import OnValidation, Run, Validation
+from particles.control.training.search import Search, flatten_parameters
 from particles.engine.increments import two_point
 from particles.engine.sharding import Devices, mesh_of
 
@@ -32,10 +32,13 @@ class Training:
     policy: AnyPolicy
     """The last validated policy that was not clearly worse than the best."""
     recipe: Recipe
+    """The settings that were used."""
     history: list[Validation]
+    """The learning curve."""
     diverged: int
     """How often an agent lost its weight because its rollouts had no finite cost."""
     interrupted: bool
+    """Whether Ctrl-C ended the run."""
 
     @property
     def seconds(self) -> float:
@@ -52,12 +55,17 @@ def train(
     double_precision: bool = False,
     devices: Devices = None,
     checkpoint: Location = None,
-    progress: Progress = None,
-    **settings: Any,
+    progress: OnValidation = None,
+    **settings: object,
 ) -> Training:
     """Search for the policy of least expected cost, without gradients. Ctrl-C returns the best so far.
 
+    Each agent of a swarm is a policy. An iteration estimates their costs J_i on shared random paths, and moves
+    them towards the mean with weights exp(-beta J_i) (Lyu and Chen, ICML 2025).
+
     Args:
+        problem: a control problem.
+        seed: selects the starting policy, the agents' noise and the paths.
         policy: a name in `POLICIES`, or an Equinox module `(t, x) -> action` to start from. The default is
             "mlp", unless the problem's `recipe` names another.
         method: "m-cbo" or "adam-cbo".
@@ -67,24 +75,29 @@ def train(
         checkpoint: a file that keeps the run's progress. The same call resumes from it.
         progress: called after each validation.
         settings: fields of `Recipe`, in place of the problem's defaults.
+
+    Returns:
+        The policy, the settings used and the learning curve.
     """
-    began, recipe = time.perf_counter(), _recipe(checked_task(problem), policy, preset, settings)
+    began, recipe = time.perf_counter(), _choose_recipe(require_task(problem), policy, preset, settings)
     if devices is not None and not problem.traceable:
         raise ValueError("devices needs a compiled simulator; an Environment runs in Python.")
     identity = {"method": method, "preset": preset, "seed": seed, "double_precision": double_precision}
     kept = Checkpoint(checkpoint, problem=problem, **identity, **dataclasses.asdict(recipe))
     with jax.enable_x64(double_precision), tracing_advice():
-        task, rng = problem.with_steps(recipe.steps), stream(seed, TRAINING)
-        optimizer = _optimizer(recipe, method, preset)
-        build = _builder(task, policy, recipe, rng)
+        task, rng = problem.with_steps(recipe.steps), make_generator(seed, TRAINING)
+        optimizer = _make_optimizer(recipe, method, preset)
+        build = _make_builder(task, policy, recipe, rng)
         search = Search(with_traced_numbers(task), optimizer, build(), mesh_of(devices))
-        starts = _starts(search, build, recipe, rng, apart=preset is not None)
+        starts = _start_swarms(search, build, recipe, rng, apart=preset is not None)
         run = Run(search, recipe, rng, began, progress, kept)
         trained = jax.device_get(eqx.filter_jit(search.policy)(run.complete(starts)))
     return Training(trained, recipe, run.history, run.diverged, run.interrupted)
 
 
-def _recipe(problem: Task, policy: Any, preset: str | None, settings: dict[str, Any]) -> Recipe:
+def _choose_recipe(
+    problem: Task, policy: str | AnyPolicy | None, preset: str | None, settings: dict[str, object]
+) -> Recipe:
     name = one_of("policy", policy, POLICIES) if isinstance(policy, str) else None
     recipe = problem.recipe(name)
     if preset is not None:
@@ -93,29 +106,29 @@ def _recipe(problem: Task, policy: Any, preset: str | None, settings: dict[str, 
             raise ValueError("preset='paper' has its own schedules; leave out sigma and ess.")
         recipe = Recipe(policy=name or "paper", agents=5000, paths=64, steps=20, iterations=500_000)
     if recipe.policy == "paper":
-        recipe = recipe.changed(width=5 * math.prod(problem.observation_shape))
-    return recipe.changed(**settings, policy=name if policy is None or name else type(policy).__name__)
+        recipe = recipe.replace(width=5 * math.prod(problem.observation_shape))
+    return recipe.replace(**settings, policy=name if policy is None or name else type(policy).__name__)
 
 
-def _starts(
+def _start_swarms(
     search: Search, build: Callable[[], AnyPolicy], recipe: Recipe, rng: np.random.Generator, *, apart: bool
 ) -> list[optimize.Agents]:
     """The paper draws every agent `apart`. Ours scatter about one draw, which trains far faster."""
     width = math.prod(search.task.observation_shape) + recipe.width
-    per_agent = recipe.starts * parameters_of(search.template).size + recipe.paths * width
+    per_agent = recipe.starts * flatten_parameters(search.template).size + recipe.paths * width
     require_memory("The swarm", 64 * recipe.agents * per_agent, "Use fewer agents or paths.")
     check_policy(search.task, search.template)
 
     def parameters() -> Floats:
         if apart:
-            return np.stack([parameters_of(build()) for _ in range(recipe.agents)])
-        return parameters_of(build())
+            return np.stack([flatten_parameters(build()) for _ in range(recipe.agents)])
+        return flatten_parameters(build())
 
     start = compiled(Search.start, search)
     return [start(rng.integers(2**32, size=2, dtype=np.uint32), parameters()) for _ in range(recipe.starts)]
 
 
-def _optimizer(recipe: Recipe, method: str, preset: str | None) -> optimize.Optimizer:
+def _make_optimizer(recipe: Recipe, method: str, preset: str | None) -> optimize.Optimizer:
     if preset is None:
         optimizer = optimize.annealed(
             method,
@@ -131,10 +144,12 @@ def _optimizer(recipe: Recipe, method: str, preset: str | None) -> optimize.Opti
     return with_traced_numbers(optimizer)
 
 
-def _builder(task: Task, policy: Any, recipe: Recipe, rng: np.random.Generator) -> Callable[[], AnyPolicy]:
+def _make_builder(
+    task: Task, policy: str | AnyPolicy | None, recipe: Recipe, rng: np.random.Generator
+) -> Callable[[], AnyPolicy]:
     if not (policy is None or isinstance(policy, str)):
         return lambda: policy
-    seen = task.idle_observations(next(task.chances(rng, 32)))
+    seen = task.idle_observations(next(task.draw_batches(rng, 32)))
     size = np.sqrt(np.mean(np.where(np.isfinite(seen), seen, 0) ** 2, axis=0)).ravel()
     # Powers of two, so that coordinates which play the same part get the same scale despite sampling error.
     scale = 2 ** np.round(np.log2(np.maximum(size, 1)))

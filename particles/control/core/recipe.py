@@ -1,14 +1,13 @@
 """The settings of one training run."""
 
 import dataclasses
-from typing import Any
 
 from meanfield.runtime.arguments import finite_array, whole_number
 
 
 @dataclasses.dataclass(frozen=True)
 class Recipe:
-    """Budgets are counts, never seconds, so that a seed reproduces a result.
+    """The settings of `train`. Budgets are counts, never seconds, so that a seed reproduces a result.
 
     Attributes:
         policy: the name of the policy class.
@@ -40,14 +39,15 @@ class Recipe:
 
     @property
     def total_iterations(self) -> int:
+        """With those of the starts that are dropped."""
         return self.iterations + (self.starts - 1) * self.trial
 
     @property
     def validation_paths(self) -> int:
-        """A validation costs no more than an iteration."""
+        """As many as the whole swarm simulates in one iteration, up to 4,096."""
         return min(self.agents * self.paths, 4096)
 
-    def changed(self, **settings: Any) -> "Recipe":
+    def replace(self, **settings: object) -> "Recipe":
         """A checked copy with other settings. One number for `sigma` or `ess` holds throughout."""
         values = dataclasses.asdict(self)
         if unknown := settings.keys() - values.keys():
@@ -68,7 +68,7 @@ class Recipe:
         return Recipe(**values)
 
 
-def _first_and_last(name: str, value: Any, limit: float) -> tuple[float, float]:
+def _first_and_last(name: str, value: object, limit: float) -> tuple[float, float]:
     pair = finite_array(name, value).ravel()
     if len(pair) not in (1, 2) or pair.min() <= 0 or pair.max() >= limit:
         raise ValueError(f"{name} must be one or two numbers strictly between 0 and {limit}; got {value!r}.")

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from particles.control import POLICIES, load, save
-from particles.control.policies import Signature
+from particles.control.policies.base import Signature
 
 X = np.array([0.3, -1.0, 2.0])
 

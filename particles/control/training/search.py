@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import equinox as eqx
 import jax
@@ -10,11 +10,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.flatten_util import ravel_pytree
+from jax.sharding import Mesh
 
 from meanfield.runtime.arguments import Floats
 from meanfield.runtime.compilation import compiled
-from particles.control.policies import AnyPolicy
-from particles.control.problem import Task
+from particles.control.core.task import Task
+from particles.control.policies.base import AnyPolicy
 from particles.engine import threefry
 from particles.engine.sharding import AGENTS, EVERYWHERE, spread
 from particles.optimize import Agents, Optimizer
@@ -22,7 +23,8 @@ from particles.optimize import Agents, Optimizer
 T = TypeVar("T")
 
 
-def parameters_of(policy: AnyPolicy) -> Floats:
+def flatten_parameters(policy: AnyPolicy) -> Floats:
+    """The floating-point arrays of a policy, as one vector."""
     leaves = jax.tree.leaves(eqx.filter(policy, eqx.is_inexact_array))
     if not leaves:
         raise TypeError(f"policy must be a name or an Equinox module with arrays to train; got {policy!r}.")
@@ -35,7 +37,7 @@ class Search(eqx.Module):
     task: Task
     optimizer: Optimizer
     template: AnyPolicy
-    mesh: Any = eqx.field(static=True, default=None)
+    mesh: Mesh | None = eqx.field(static=True, default=None)
     """Its devices share the rollouts. Each repeats the optimiser's small step, so only costs cross."""
 
     def policy(self, parameters: Array | Floats) -> AnyPolicy:
@@ -43,19 +45,19 @@ class Search(eqx.Module):
         unravel = ravel_pytree(jax.tree.map(lambda leaf: leaf.astype(parameters.dtype), trained))[1]
         return eqx.combine(unravel(jnp.asarray(parameters)), frozen)
 
-    def costs(self, swarm: Array, chance: Any) -> Array:
+    def costs(self, swarm: Array, draws: object) -> Array:
         """`(agent, path)`, for parameters `(agent, parameter)`."""
         swarm = spread(self.mesh, AGENTS, spread(self.mesh, EVERYWHERE, swarm))
-        costs = spread(self.mesh, AGENTS, self.task.costs(eqx.filter_vmap(self.policy)(swarm), chance))
+        costs = spread(self.mesh, AGENTS, self.task.costs(eqx.filter_vmap(self.policy)(swarm), draws))
         return spread(self.mesh, EVERYWHERE, costs)
 
     def start(self, key_data: Array, parameters: Array) -> Agents:
         return self.optimizer.init(threefry.key(key_data), parameters)
 
-    def iterate(self, state: Agents, chance: Any) -> Agents:
-        return _tell(self.optimizer, state, self.costs(self.optimizer.ask(state), chance))
+    def iterate(self, state: Agents, draws: object) -> Agents:
+        return _tell(self.optimizer, state, self.costs(self.optimizer.ask(state), draws))
 
-    def bound(self, method: Callable[..., T]) -> Callable[..., T]:
+    def bind(self, method: Callable[..., T]) -> Callable[..., T]:
         """One of the methods above, compiled if the task allows it."""
         if not self.task.traceable:
             return functools.partial(method, self)

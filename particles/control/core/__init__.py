@@ -1,0 +1,1 @@
+"""What a control problem is, and what a policy costs on it."""

@@ -1,0 +1,1 @@
+"""Feedback policies a = policy(t, x), and their files."""

@@ -1,0 +1,1 @@
+"""The search for a policy by a swarm of agents."""
