@@ -1,10 +1,11 @@
 """An optimiser run in coordinates that learn the objective's scale and shape."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import equinox as eqx
 import jax.numpy as jnp
 from jax import Array
+from jax.typing import ArrayLike
 
 from meanfield.core.measure import Measure
 from meanfield.runtime.arguments import number
@@ -59,7 +60,7 @@ class Adaptive(eqx.Module):
     stride: float = 1.0
     noisy: bool = eqx.field(static=True, default=False)
 
-    def init(self, key: Array, start: Array, spread: Any = 1.0) -> Frame:
+    def init(self, key: Array, start: ArrayLike, spread: ArrayLike = 1.0) -> Frame:
         start = jnp.asarray(start, float)
         lengths = jnp.broadcast_to(jnp.asarray(spread, float), start.shape)
         axes = jnp.diag(lengths) if len(start) <= MOST_CORRELATED else lengths
@@ -76,7 +77,7 @@ class Adaptive(eqx.Module):
         after = self.optimizer.replace(beta=beta).tell(before, values)
         offsets = self.optimizer.ask(before) - before.consensus
         weights = jnp.asarray(Measure(offsets.T, known_values=values).gibbs(beta).weights)
-        axes, growth = _adapted(state.axes, offsets, weights - 1 / len(values))
+        axes, growth = _adapt(state.axes, offsets, weights - 1 / len(values))
         stride = jnp.maximum(pace**2, self.stride) * (after.consensus - before.consensus)
         consensus = state.consensus + _along(state.axes, stride)
         return Frame(after, consensus, axes, state.log_size + growth, log_beta)
@@ -116,7 +117,7 @@ def _along(axes: Array, offsets: Array) -> Array:
     return offsets @ axes.T if axes.ndim == 2 else offsets * axes
 
 
-def _adapted(axes: Array, offsets: Array, favour: Array) -> tuple[Array, Array]:
+def _adapt(axes: Array, offsets: Array, favour: Array) -> tuple[Array, Array]:
     """New axes, and the logarithm of their growth. The rates keep the noise in G from building up."""
     n, dim = offsets.shape
     mean = offsets.mean(0)

@@ -2,7 +2,7 @@
 
 import abc
 from dataclasses import KW_ONLY
-from typing import Any
+from typing import cast
 
 import equinox as eqx
 import jax
@@ -17,7 +17,7 @@ from meanfield.models import cbo
 from meanfield.models.momentum_cbo import MomentumCBO, Phase
 from meanfield.runtime.arguments import number, one_of
 from particles.engine.schemes import SCHEMES
-from particles.optimize.optimizer import Agents, Optimizer, check_range, running_mean
+from particles.optimize.optimizer import Agents, Memory, Optimizer, check_range, running_mean
 
 # Heun's scheme would need the objective at its predicted points as well.
 ONE_STAGE_SCHEMES = ("euler", "semi-implicit")
@@ -34,19 +34,20 @@ class ModelOptimizer(Optimizer):
     scheme: str = eqx.field(static=True, default="semi-implicit")
 
     @abc.abstractmethod
-    def model(self, beta: Any, sigma: Any) -> Model: ...
+    def model(self, beta: float, sigma: float) -> Model:
+        """The stochastic differential equation that the agents follow at these settings."""
 
     def validate(self) -> None:
         super().validate()
         one_of("scheme", self.scheme, ONE_STAGE_SCHEMES)
         self.model(beta=0.0, sigma=0.0).validate()
 
-    def _moved(self, state: Agents, told: Measure) -> Agents:
+    def _move(self, state: Agents, told: Measure) -> Agents:
         if self.smoothing is not None:
             told = Measure(state.consensus[:, None], known_values=jnp.zeros(1))
         parts, layout = jax.tree.flatten(state.points)
         dw = jax.tree.unflatten(layout, [self._increment(state, part) for part in range(len(parts))])
-        model = self.model(state.beta, at_time(self.sigma, state.iteration))
+        model = self.model(cast(float, state.beta), at_time(self.sigma, state.iteration))
         t, dt = state.iteration * self.dt, jnp.asarray(self.dt)
         return state._replace(
             points=SCHEMES[self.scheme].step(model, t, dt, state.points, dw, lambda _: told)
@@ -58,6 +59,14 @@ class MCBO(ModelOptimizer):
 
         omega <- (1 - gamma2) omega - m (theta - M) + sigma sqrt(m) xi
         theta <- theta + omega - gamma1 (theta - M) + sigma xi'
+
+    with M the consensus and xi, xi' standard normal: equation (1) of Lyu and Chen (ICML 2025).
+
+    Attributes:
+        m: the strength of the consensus' pull on the velocity omega.
+        gamma1: the strength of its pull on the position theta.
+        gamma2: the friction.
+        scheme: "semi-implicit", where the position moves with the new velocity, or "euler".
 
     >>> optimizer = MCBO(agents=32, sigma=0.1, beta=30.0)
     >>> def iterate(k, state):
@@ -72,30 +81,33 @@ class MCBO(ModelOptimizer):
     gamma1: float = 1.0
     gamma2: float = 0.1
 
-    def model(self, beta: Any, sigma: Any) -> Model:
+    def model(self, beta: float, sigma: float) -> Model:
         return MomentumCBO(
             _never_called, beta=beta, m=self.m, gamma1=self.gamma1, gamma2=self.gamma2, sigma=sigma
         )
 
-    def _at_rest(self, positions: Array) -> tuple[State, Any]:
+    def _start_at_rest(self, positions: Array) -> tuple[State, Memory]:
         return Phase(positions, jnp.zeros_like(positions)), None
 
 
 class CBO(ModelOptimizer):
     """First-order CBO: `meanfield.AnisotropicCBO`, or `meanfield.CBO` if `isotropic`.
 
-    Here `sigma` multiplies the distance to the consensus, so it has no units.
+        dx = -pull (x - M) dt + sigma diag(x - M) dW,   or sigma |x - M| dW if `isotropic`
+
+    Here `sigma` multiplies the distance to the consensus M, so it has no units. The isotropic form is from
+    Pinnau, Totzeck, Tse and Martin (2017), and the other from Carrillo, Jin, Li and Zhu (2021).
     """
 
     _: KW_ONLY
     pull: float = 1.0
     isotropic: bool = eqx.field(static=True, default=False)
 
-    def model(self, beta: Any, sigma: Any) -> Model:
+    def model(self, beta: float, sigma: float) -> Model:
         kind = cbo.CBO if self.isotropic else cbo.AnisotropicCBO
         return kind(_never_called, beta=beta, sigma=sigma, pull=self.pull)
 
-    def _at_rest(self, positions: Array) -> tuple[State, Any]:
+    def _start_at_rest(self, positions: Array) -> tuple[State, Memory]:
         return positions, None
 
 
@@ -123,10 +135,10 @@ class AdamCBO(Optimizer):
             number(name, getattr(self, name), above=0)
         check_range("variance_decay", self.variance_decay, below=1)
 
-    def _at_rest(self, positions: Array) -> tuple[State, Any]:
+    def _start_at_rest(self, positions: Array) -> tuple[State, Memory]:
         return Phase(positions, jnp.zeros_like(positions)), jnp.zeros_like(positions[:, 0])
 
-    def _moved(self, state: Agents, told: Measure) -> Agents:
+    def _move(self, state: Agents, told: Measure) -> Agents:
         theta, omega = state.points
         k = state.iteration
         variance = running_mean(state.memory, told.gibbs(state.beta).variance(), self.variance_decay, k)

@@ -6,15 +6,14 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from jax.typing import ArrayLike
 
 from meanfield.runtime.arguments import function, number
 from meanfield.runtime.errors import NumericalError
 from meanfield.runtime.precision import in_float64
-from particles.optimize.adaptive import Adaptive
-from particles.optimize.objective import MOST_PROBES, Objective, examined
-from particles.optimize.optimizer import Optimizer
+from particles.optimize.objective import MOST_PROBES, Objective, examine
 from particles.optimize.search import Search
-from particles.optimize.space import Space
+from particles.optimize.space import Parameters, Space
 
 if TYPE_CHECKING:
     from scipy.optimize import OptimizeResult
@@ -24,32 +23,32 @@ FINAL_SAMPLES = 16
 
 @in_float64
 def minimize(
-    f: Callable[..., Any],
-    x0: Any,
+    f: Callable[..., ArrayLike],
+    x0: Parameters,
     *,
-    method: str | Optimizer | Adaptive = "m-cbo",
-    seed: int = 0,
-    max_evals: int | None = None,
-    args: Any = (),
-    bounds: Any = None,
-    spread: Any = None,
-    agents: int | None = None,
-    noisy: bool = False,
-    restarts: int = 8,
-    xtol: float = 1e-8,
-    ftol: float = 0.0,
-    target: float | None = None,
+    args: object = (),
     max_time: float | None = None,
-    callback: Callable[..., Any] | None = None,
+    callback: Callable[..., object] | None = None,
     jit: bool | None = None,
     progress: bool = True,
-    **from_scipy: Any,
+    **options: Any,
 ) -> "OptimizeResult":
     """Minimise `f(x, *args)` by consensus-based optimisation. It is also a `method=` for SciPy's `minimize`.
 
     Args:
+        f: the objective. It returns one real number; NaN and +inf mark points to avoid.
         x0: where to start: an array, or any pytree of them. `f` receives the same structure, in float64.
+        args: further arguments of `f`.
+        max_time: stop after about this many seconds.
+        callback: called after each iteration with `x`, or with the result so far if its parameter is named
+            `intermediate_result`. It stops the search by returning True or raising StopIteration.
+        jit: whether to compile `f`. By default it is compiled if it is a pure JAX function.
+        progress: whether a long search shows a progress bar.
+        options: those below, whose defaults are in the signature of `Search`.
+
+    Keyword Args:
         method: "m-cbo", "adam-cbo" or "cbo", with settings that adapt to `f`; or an optimiser, run as it is.
+        seed: decides all the search's random numbers.
         max_evals: never exceeded; by default 10,000 for each coordinate.
         bounds: one pair (low, high), a pair for each flat coordinate, or SciPy's `Bounds`; None is no bound.
         spread: the agents' first scatter about `x0`: by default a quarter of the bounds' width, or else 1.
@@ -60,10 +59,6 @@ def minimize(
         xtol: a run ends once its agents lie this close together, or this share of a `spread` below 1.
         ftol: a run ends once its agents' values stay this close together.
         target: stop at a value this low.
-        max_time: stop after about this many seconds.
-        callback: called after each iteration with `x`, or with the result so far if its parameter is named
-            `intermediate_result`. It stops the search by returning True or raising StopIteration.
-        jit: whether to compile `f`. By default it is compiled if it is a pure JAX function.
 
     Returns:
         SciPy's usual fields, with the last `consensus`, the number of `restarts`, and how many values were
@@ -75,27 +70,14 @@ def minimize(
     """
     function("f", f)
     deadline = time.perf_counter() + (np.inf if max_time is None else number("max_time", max_time, above=0))
-    xtol, wants_to_stop = _xtol_from_scipy(xtol, **from_scipy), _listener(callback)
+    options, wants_to_stop = _translate_options(**options), _wrap_callback(callback)
     args = args if isinstance(args, tuple) else (args,)
-    objective, is_random, probes = examined(Objective(f, args, Space(x0, bounds, spread), bool(noisy)), jit)
-    noisy = noisy or is_random
-    search = Search(
-        x0,
-        method=method,
-        seed=seed,
-        max_evals=max_evals,
-        bounds=bounds,
-        spread=spread,
-        agents=agents,
-        noisy=noisy,
-        restarts=restarts,
-        xtol=xtol,
-        ftol=ftol,
-        target=target,
-        reserved=MOST_PROBES + (FINAL_SAMPLES if noisy else 2),
-    )
+    space = Space(x0, options.get("bounds"), options.get("spread"))
+    objective, is_random, probes = examine(Objective(f, args, space, bool(options.get("noisy"))), jit)
+    options["noisy"] = objective.seeded or is_random
+    search = Search(x0, **options, reserved=MOST_PROBES + (FINAL_SAMPLES if options["noisy"] else 2))
     in_chunks = objective.trace is not None and callback is None
-    interruption: dict[str, Any] = {}
+    interruption: dict[str, object] = {}
     for _ in search.compiled_steps(objective, progress) if in_chunks else _steps(search, objective):
         if wants_to_stop(search):
             interruption = {"success": False, "status": 99, "message": "The callback stopped the search."}
@@ -103,7 +85,7 @@ def minimize(
             interruption = {"success": False, "status": 2, "message": "The search reached max_time."}
         if interruption:
             break
-    result = _confirmed(search, objective)
+    result = _confirm(search, objective)
     result.update(interruption, nfev=result.nfev + probes)
     return result
 
@@ -114,7 +96,7 @@ def _steps(search: Search, objective: Objective) -> Iterator[None]:
         yield
 
 
-def _confirmed(search: Search, objective: Objective) -> "OptimizeResult":
+def _confirm(search: Search, objective: Objective) -> "OptimizeResult":
     """The result, with `fun` from fresh evaluations: the lowest of many noisy values is too low."""
     result, points = search.result(), search.candidates
     if search.noisy:
@@ -127,11 +109,11 @@ def _confirmed(search: Search, objective: Objective) -> "OptimizeResult":
         fun = values[chosen]
     if not np.isfinite(fun):
         raise NumericalError(f"The objective is {fun} at the point found, {points[chosen]}. Give bounds.")
-    result.update(x=search.space.structured(points[chosen]), fun=float(fun), nfev=result.nfev + len(values))
+    result.update(x=search.space.unflatten(points[chosen]), fun=float(fun), nfev=result.nfev + len(values))
     return result
 
 
-def _listener(callback: Callable[..., Any] | None) -> Callable[[Search], bool]:
+def _wrap_callback(callback: Callable[..., object] | None) -> Callable[[Search], bool]:
     """SciPy's conventions for callbacks, as a function that says whether to stop."""
     if callback is None:
         return lambda search: False
@@ -149,10 +131,11 @@ def _listener(callback: Callable[..., Any] | None) -> Callable[[Search], bool]:
     return wants_to_stop
 
 
-def _xtol_from_scipy(xtol: float, tol: float | None = None, constraints: Any = (), **others: Any) -> float:
-    """Check what SciPy passes to every custom method. Derivatives are of no use here."""
-    if unknown := sorted(others.keys() - {"jac", "hess", "hessp"}):
+def _translate_options(tol: float | None = None, constraints: object = (), **options: Any) -> dict[str, Any]:
+    """The options of `Search`, from those that SciPy passes to a custom method. Derivatives are dropped."""
+    options = {name: value for name, value in options.items() if name not in ("jac", "hess", "hessp")}
+    if unknown := sorted(options.keys() - (inspect.signature(Search).parameters.keys() - {"reserved"})):
         raise TypeError(f"minimize has no argument {unknown[0]!r}; see help(particles.minimize).")
     if constraints:
         raise ValueError("constraints are not supported. Give bounds, or return +inf at infeasible points.")
-    return xtol if tol is None else tol
+    return options if tol is None else options | {"xtol": tol}

@@ -8,6 +8,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jax import Array
+from jax.typing import ArrayLike
 
 from meanfield.core.measure import Measure
 from meanfield.core.schedules import at_time
@@ -15,10 +16,13 @@ from meanfield.core.state import State, position
 from meanfield.runtime.arguments import number, whole_number
 from particles.engine.increments import Sampler, centred, gaussian
 from particles.engine.threefry import fold_in
-from particles.optimize.schedules import EffectiveSize, Geometric, Staircase
+from particles.optimize.schedules import EffectiveSize, Geometric, Schedule, Staircase
 
 # Each iteration has a random stream for the positions, one for the velocities, and one for the batch.
 STREAMS, BATCH_STREAM = 3, 2
+
+Memory = Any
+"""A pytree of whatever else a method carries, such as Adam-CBO's running variances."""
 
 
 class Agents(NamedTuple):
@@ -35,12 +39,13 @@ class Agents(NamedTuple):
     """The one last used."""
     excluded: Array
     """How many told values so far were NaN or +inf, and so had no weight."""
-    memory: Any
-    """Whatever else the method carries."""
+    memory: Memory
 
 
 class Optimizer(eqx.Module):
     """Each iteration weighs a batch of agents by exp(-beta J), then moves every agent towards their mean.
+
+    That mean is the consensus, M = sum_i exp(-beta J(x_i)) x_i / sum_i exp(-beta J(x_i)).
 
     Attributes:
         agents: how many there are.
@@ -58,8 +63,8 @@ class Optimizer(eqx.Module):
 
     _: dataclasses.KW_ONLY
     agents: int = eqx.field(static=True)
-    sigma: Any
-    beta: Any
+    sigma: Schedule
+    beta: Schedule | EffectiveSize
     dt: float = 1.0
     batch: int | None = eqx.field(static=True, default=None)
     random_batches: bool = eqx.field(static=True, default=False)
@@ -67,7 +72,7 @@ class Optimizer(eqx.Module):
     noise: Sampler = gaussian
     centred: bool = eqx.field(static=True, default=True)
 
-    def init(self, key: Array, start: Array, spread: Any = None) -> Agents:
+    def init(self, key: Array, start: ArrayLike, spread: ArrayLike | None = None) -> Agents:
         """Agents at rest: at the rows of `start` `(agents, D)`, or scattered about `start` `(D,)`.
 
         `spread` is the standard deviation of the scatter, a number or `(D,)`; by default the first sigma.
@@ -80,8 +85,8 @@ class Optimizer(eqx.Module):
         zero, positions = jnp.zeros((), int), start.T
         if start.ndim == 1:
             spread = jnp.asarray(at_time(self.sigma, zero) if spread is None else spread, start.dtype)
-            positions = start[:, None] + spread.reshape(-1, 1) * self._draws(scatter_key, start)
-        points, memory = self._at_rest(positions)
+            positions = start[:, None] + spread.reshape(-1, 1) * self._draw(scatter_key, start)
+        points, memory = self._start_at_rest(positions)
         consensus = start if start.ndim == 1 else start.mean(0)
         return Agents(zero, key, points, consensus, jnp.zeros((), start.dtype), zero, memory)
 
@@ -89,7 +94,7 @@ class Optimizer(eqx.Module):
         """The points to evaluate, `(batch, D)`. Asking again gives the same ones."""
         return self._batch(state).T
 
-    def tell(self, state: Agents, values: Array) -> Agents:
+    def tell(self, state: Agents, values: ArrayLike) -> Agents:
         """The next state, given the objective `(batch,)` at the points that `ask` gave.
 
         NaN and +inf get no weight. If no value is usable, or one is -inf, this raises a `NumericalError`;
@@ -105,17 +110,18 @@ class Optimizer(eqx.Module):
         if self.smoothing is not None:
             consensus = running_mean(state.consensus, consensus, self.smoothing, k)
         excluded = state.excluded + jnp.sum(~(values < jnp.inf))
-        after = self._moved(state._replace(consensus=consensus, beta=beta, excluded=excluded), told)
+        after = self._move(state._replace(consensus=consensus, beta=beta, excluded=excluded), told)
         after = after._replace(iteration=k + 1)
         return jax.tree.map(lambda new, old: jnp.asarray(new, old.dtype), after, state)
 
     @property
     def batch_size(self) -> int:
+        """How many points `ask` gives."""
         return self.agents if self.batch is None else self.batch
 
-    def replace(self, **changes: Any) -> Self:
+    def replace(self, **changes: object) -> Self:
         """A copy with other values for some settings."""
-        return dataclasses.replace(self, **changes)
+        return dataclasses.replace(self, **changes)  # type: ignore[arg-type]
 
     def validate(self) -> None:
         """Raise if a setting is out of range. Call it outside compiled code."""
@@ -132,18 +138,18 @@ class Optimizer(eqx.Module):
             check_range("smoothing", self.smoothing, below=1)
 
     @abc.abstractmethod
-    def _at_rest(self, positions: Array) -> tuple[State, Any]:
+    def _start_at_rest(self, positions: Array) -> tuple[State, Memory]:
         """The first `points` and `memory`."""
 
     @abc.abstractmethod
-    def _moved(self, state: Agents, told: Measure) -> Agents:
+    def _move(self, state: Agents, told: Measure) -> Agents:
         """New `points` and `memory`. `state` already holds this iteration's consensus and beta."""
 
     def _increment(self, state: Agents, part: int) -> Array:
         """The Brownian increment of this iteration for one part of the state."""
-        return self.dt**0.5 * self._draws(_key(state, part), state.consensus)
+        return self.dt**0.5 * self._draw(_key(state, part), state.consensus)
 
-    def _draws(self, key: Array, like: Array) -> Array:
+    def _draw(self, key: Array, like: Array) -> Array:
         draws = self.noise(key, len(like), self.agents).astype(like.dtype)
         return centred(draws) if self.centred else draws
 
@@ -167,12 +173,13 @@ def running_mean(mean: Array, sample: Array, decay: float, k: Array) -> Array:
     return mean + (sample - mean) * (1 - decay) / (1 - decay ** (k + 1.0))
 
 
-def check_range(name: str, value: Any, below: float = float("inf")) -> None:
+def check_range(name: str, value: object, below: float = float("inf")) -> None:
+    """Raise unless 0 <= value < below."""
     if number(name, value, at_least=0) >= below:
         raise ValueError(f"{name} must be less than {below:g}; got {value!r}.")
 
 
-def _check_schedule(name: str, schedule: Any, below: float = float("inf")) -> None:
+def _check_schedule(name: str, schedule: Schedule, below: float = float("inf")) -> None:
     if isinstance(schedule, Geometric | Staircase):
         for field in dataclasses.fields(schedule)[:3]:
             number(f"{name}.{field.name}", getattr(schedule, field.name), above=0)

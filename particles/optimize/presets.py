@@ -12,7 +12,9 @@ from particles.optimize.schedules import EffectiveSize, Geometric, Staircase
 MOMENTUM_METHODS = ("m-cbo", "adam-cbo")
 
 
-def default(method: str, dim: int, budget: int, *, agents: int | None, noisy: bool) -> Optimizer | Adaptive:
+def choose_default(
+    method: str, dim: int, budget: int, *, agents: int | None, noisy: bool
+) -> Optimizer | Adaptive:
     """What `minimize` runs for a method's name, given the dimension and the number of evaluations."""
     is_first_order = one_of("method", method, (*MOMENTUM_METHODS, "cbo")) == "cbo"
     usual = 50 if is_first_order else 8 + 2 * int(3 * math.log(dim))
@@ -20,7 +22,7 @@ def default(method: str, dim: int, budget: int, *, agents: int | None, noisy: bo
     iterations = max(1, budget // agents)
     if is_first_order:
         return CBO(agents=agents, sigma=9.0, beta=EffectiveSize(0.99), dt=0.01, centred=False)
-    # The frame sets beta, and makes any constant sigma as good as another.
+    # `Adaptive` replaces beta at each iteration, and its axes absorb the size of sigma.
     shared: dict[str, Any] = {"agents": agents, "sigma": 0.6, "beta": 0.0}
     if method == "adam-cbo":
         return Adaptive(AdamCBO(**shared), iterations, noisy=noisy)
@@ -39,8 +41,17 @@ def annealed(
 ) -> Optimizer:
     """The recipe for noisy objectives such as a policy's cost, on parameters of order 1.
 
-    Over `iterations`, the noise and the effective share of the agents each go from their first value to
-    their second; sigma and 1 - share change by equal factors. `settings` go to `MCBO` or `AdamCBO`.
+    Args:
+        method: "m-cbo" or "adam-cbo".
+        iterations: the length of the schedules.
+        agents: how many there are.
+        sigma: the first and the last noise level, joined by a `Geometric` schedule.
+        share: the first and the last effective sample size of the Gibbs weights, as a share of the agents.
+            1 - share is `Geometric`.
+        settings: further attributes of the optimiser.
+
+    Returns:
+        An `MCBO` or an `AdamCBO`.
     """
     is_adam = one_of("method", method, MOMENTUM_METHODS) == "adam-cbo"
     return (AdamCBO if is_adam else MCBO)(
@@ -51,10 +62,18 @@ def annealed(
     )
 
 
-def paper(method: str, *, beta_cap: float = 1e5, **changes: Any) -> Optimizer:
+def paper(method: str, *, beta_cap: float = 1e5, **changes: object) -> Optimizer:
     """The settings of Lyu and Chen's LQG experiments, as their code runs them for 500,000 iterations or more.
 
     Every 500 iterations sigma falls by 1%, and beta rises by a ninth until it passes `beta_cap`.
+
+    Args:
+        method: "m-cbo" or "adam-cbo".
+        beta_cap: where beta stops rising.
+        changes: attributes of the optimiser to replace, such as `agents`.
+
+    Returns:
+        An `MCBO` or an `AdamCBO`.
     """
     is_adam = one_of("method", method, MOMENTUM_METHODS) == "adam-cbo"
     beta = 100.0 if is_adam else 1000.0

@@ -3,7 +3,7 @@
 A schedule is any JAX function of the iteration k = 0, 1, ...; other numbers in these ones do not recompile.
 """
 
-from typing import Any
+from collections.abc import Callable
 
 import equinox as eqx
 import jax
@@ -14,9 +14,12 @@ from meanfield.core.schedules import at_time
 
 BISECTIONS = 18
 
+Schedule = float | Array | Callable[[Array], Array]
+"""A constant, or a function of the iteration."""
+
 
 class Geometric(eqx.Module):
-    """From `start` to `end` by equal factors over `iterations`, then constant.
+    """k -> start (end / start)^min(k / iterations, 1): equal factors from `start` to `end`, then constant.
 
     >>> float(Geometric(8, 2, iterations=10)(5))
     4.0
@@ -31,7 +34,7 @@ class Geometric(eqx.Module):
 
 
 class Staircase(eqx.Module):
-    """`start`, multiplied by `factor` after each `every` iterations, at most `stairs` times."""
+    """k -> start factor^min(floor(k / every), stairs): a factor each `every` iterations, `stairs` times."""
 
     start: float
     factor: float
@@ -46,17 +49,21 @@ class EffectiveSize(eqx.Module):
     """Chooses beta so that the Gibbs weights lose the share `lost` of their effective sample size.
 
     That is, 1 / sum(w²) = (1 - lost) n, where n counts the agents with a usable value. The weights then do
-    not depend on the objective's units. `lost` is a number in (0, 1) or a schedule.
+    not depend on the objective's units. It is the rule of adaptive tempering in sequential Monte Carlo.
+
+    Attributes:
+        lost: a number in (0, 1), or a schedule.
     """
 
-    lost: Any
+    lost: Schedule
 
     def beta(self, k: Array, values: Array) -> Array:
-        return _beta_that_loses(at_time(self.lost, k), values)
+        """The beta of iteration `k` for the objective's `values`, found by bisection; 0 if they are equal."""
+        return _solve_for_beta(at_time(self.lost, k), values)
 
 
 @jax.jit
-def _beta_that_loses(lost: Array, values: Array) -> Array:
+def _solve_for_beta(lost: Array, values: Array) -> Array:
     usable = values < jnp.inf
     gaps = jnp.where(usable, values - jnp.min(jnp.where(usable, values, jnp.inf)), 0)
     wanted = (1 - lost) * usable.sum()

@@ -2,10 +2,11 @@
 
 import dataclasses
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import jax
 import numpy as np
+from numpy.typing import ArrayLike
 
 from meanfield.core.model import with_traced_numbers
 from meanfield.runtime.arguments import Floats, number, require_memory, whole_number
@@ -16,9 +17,9 @@ from meanfield.runtime.precision import in_float64
 from particles.optimize.adaptive import Adaptive
 from particles.optimize.objective import Objective
 from particles.optimize.optimizer import Optimizer
-from particles.optimize.presets import default
-from particles.optimize.run import Ending, Progress, Run
-from particles.optimize.space import Space
+from particles.optimize.presets import choose_default
+from particles.optimize.run import Ending, Run, RunState
+from particles.optimize.space import Bounds, Parameters, Space
 
 if TYPE_CHECKING:
     from scipy.optimize import OptimizeResult
@@ -38,9 +39,12 @@ UNFINISHED = "The best run has not converged. Allow more max_evals."
 
 
 class Search:
-    """Ask for points and tell their values, in NumPy. `minimize` describes the arguments.
+    """Ask for points and tell their values, in NumPy.
 
-    `reserved` evaluations of the budget are left to the caller.
+    Args:
+        x0, method, seed, max_evals, bounds, spread, agents, noisy, restarts, xtol, ftol, target: as
+            `minimize` describes them. It takes its defaults from here.
+        reserved: how many of the `max_evals` evaluations are left to the caller.
 
     >>> search = Search([0, 0], seed=0, restarts=0)
     >>> while not search.done:
@@ -52,13 +56,13 @@ class Search:
     @in_float64
     def __init__(
         self,
-        x0: Any,
+        x0: Parameters,
         *,
         method: str | Optimizer | Adaptive = "m-cbo",
         seed: int = 0,
         max_evals: int | None = None,
-        bounds: Any = None,
-        spread: Any = None,
+        bounds: Bounds | None = None,
+        spread: ArrayLike | None = None,
         agents: int | None = None,
         noisy: bool = False,
         restarts: int = 8,
@@ -76,7 +80,7 @@ class Search:
         max_evals = whole_number(
             "max_evals", EVALUATIONS_PER_COORDINATE * dim if max_evals is None else max_evals
         )
-        optimizer = _checked(method, agents, dim, max_evals - reserved, noisy)
+        optimizer = _choose_optimizer(method, agents, dim, max_evals - reserved, noisy)
         self.batch_size = optimizer.batch_size
         whole_number("max_evals", max_evals, at_least=self.batch_size + reserved)
         self._iterations = (max_evals - reserved) // self.batch_size
@@ -94,22 +98,23 @@ class Search:
         self._converged: tuple[str, float] = "", np.nan
         self._excluded = self._restarted = 0
         self.done = False
-        self._start(np.asarray(0), self.space.start, np.asarray(np.inf))
+        self._start(0, self.space.start, np.asarray(np.inf))
 
     @property
     def seed(self) -> int:
         """A fresh number at each iteration, for the randomness that its evaluations should share."""
         return int(self._run.seed(self._clock))
 
-    def ask(self) -> Any:
+    def ask(self) -> Parameters:
         """The points to evaluate, in the structure of `x0` with a leading axis of length `batch_size`."""
-        return self.space.structured(self.ask_flat())
+        return self.space.unflatten(self.ask_flat())
 
     def ask_flat(self) -> Floats:
+        """The points to evaluate, as the rows of an array `(batch_size, D)`."""
         return np.array(self._state.asked)
 
     @in_float64
-    def tell(self, values: Any) -> None:
+    def tell(self, values: ArrayLike) -> None:
         """Take the objective at the points that `ask` gave. NaN and +inf get no weight."""
         if self.done:
             raise ValueError("The search is done: call result(), or allow more max_evals or restarts.")
@@ -145,9 +150,9 @@ class Search:
         elif value != float(self._state.best_value):
             message = ""
         return OptimizeResult(
-            x=self.space.structured(consensus.copy() if self.noisy else best),
+            x=self.space.unflatten(consensus.copy() if self.noisy else best),
             fun=None if self.noisy else float(self._state.best_value),
-            consensus=self.space.structured(consensus),
+            consensus=self.space.unflatten(consensus),
             success=bool(message),
             status=0 if message else 1,
             message=message or FAILURES.get(Ending(int(self._state.ending)), UNFINISHED),
@@ -157,13 +162,13 @@ class Search:
             excluded=self._excluded + int(self._state.swarm.excluded),
         )
 
-    def _start(self, clock: Any, best: Any, best_value: Any) -> None:
+    def _start(self, clock: int, best: ArrayLike, best_value: ArrayLike) -> None:
         key = jax.random.key(self._rng.integers(2**63), impl="threefry2x32")
-        self._state: Progress = compiled(Run.start, self._run)(key, clock, best, best_value)
+        self._state: RunState = compiled(Run.start, self._run)(key, np.asarray(clock), best, best_value)
         self._tell = compiled(Run.tell, self._run)
-        self._clock = int(clock)
+        self._clock = clock
 
-    def _accept(self, state: Progress) -> None:
+    def _accept(self, state: RunState) -> None:
         ending, clock = Ending(int(state.ending)), int(state.clock)
         _raise_if_failed(ending, clock, can_restart=clock > 1 and not self.noisy)
         self._state, self._clock, self.done = state, clock, clock == self._iterations
@@ -175,19 +180,21 @@ class Search:
         if not self.done:
             self._restart(state)
 
-    def _restart(self, state: Progress) -> None:
+    def _restart(self, state: RunState) -> None:
         self._restarted += 1
         self._excluded += int(state.swarm.excluded)
         if isinstance(optimizer := self._run.optimizer, Adaptive):
             left = self._iterations - self._clock
             slower = dataclasses.replace(optimizer, iterations=left, pace=optimizer.pace / SLOWDOWN)
             self._run = dataclasses.replace(self._run, optimizer=with_traced_numbers(slower))
-        self._start(state.clock, state.best, state.best_value)
+        self._start(self._clock, state.best, state.best_value)
 
 
-def _checked(method: Any, agents: int | None, dim: int, budget: int, noisy: bool) -> Optimizer | Adaptive:
+def _choose_optimizer(
+    method: str | Optimizer | Adaptive, agents: int | None, dim: int, budget: int, noisy: bool
+) -> Optimizer | Adaptive:
     if not isinstance(method, Optimizer | Adaptive):
-        method = default(method, dim, budget, agents=agents, noisy=noisy)
+        method = choose_default(method, dim, budget, agents=agents, noisy=noisy)
     elif agents is not None:
         raise ValueError(f"agents = {agents} applies to a named method; set it in the optimiser itself.")
     method.validate()

@@ -3,26 +3,44 @@
 import dataclasses
 import math
 import numbers
-from typing import Any
+from collections.abc import Iterable
+from typing import Any, Protocol, runtime_checkable
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.tree_util import PyTreeDef
+from numpy.typing import ArrayLike
 
 from meanfield.runtime.arguments import Floats, finite_array
+
+Parameters = Any
+"""A pytree of numbers and arrays, in the structure of `x0`."""
+
+
+@runtime_checkable
+class Box(Protocol):
+    """SciPy's `Bounds`."""
+
+    lb: ArrayLike
+    ub: ArrayLike
+
+
+Bounds = Box | Iterable[float | None] | Iterable[Iterable[float | None]]
+"""One pair (low, high), a pair for each flat coordinate, or SciPy's `Bounds`. None is no bound."""
 
 
 @dataclasses.dataclass(frozen=True)
 class Layout:
     """Gives a flat point `(D,)`, or a stack `(n, D)` of them, the structure of `x0`."""
 
-    structure: Any
+    structure: PyTreeDef
     leaves: tuple[Any, ...]
     """The shape of each leaf, or the leaf itself if it is no parameter."""
 
-    def __call__(self, flat: Any) -> Any:
+    def __call__(self, flat: Floats | Array) -> Parameters:
         leaves, used = [], 0
         for leaf in self.leaves:
             if _is_parameter(leaf):
@@ -40,20 +58,20 @@ class Space(eqx.Module):
     spread: Floats
     limits: Floats | None
     """`(2, D)`: the lower and the upper bounds."""
-    structured: Layout = eqx.field(static=True)
+    unflatten: Layout = eqx.field(static=True)
 
-    def __init__(self, x0: Any, bounds: Any, spread: Any) -> None:
+    def __init__(self, x0: Parameters, bounds: Bounds | None, spread: ArrayLike | None) -> None:
         leaves, structure = jax.tree.flatten([x0] if np.isscalar(x0) else x0, is_leaf=_is_list_of_numbers)
         shapes = tuple(finite_array("x0", leaf).shape if _is_parameter(leaf) else leaf for leaf in leaves)
-        self.structured = Layout(structure, shapes)
+        self.unflatten = Layout(structure, shapes)
         self.start = np.concatenate([[], *map(np.ravel, filter(_is_parameter, leaves))], dtype=np.float64)
         if not self.start.size:
             raise ValueError(f"x0 must hold at least one number; got {x0!r}.")
-        self.limits = None if bounds is None else _limits(bounds, self.start)
-        self.spread = _spread(spread, self.limits, self.start)
+        self.limits = None if bounds is None else _read_limits(bounds, self.start)
+        self.spread = _read_spread(spread, self.limits, self.start)
 
-    def folded(self, points: Array) -> Array:
-        """Free points mirrored into the bounds. Clipping would flatten the objective outside them."""
+    def fold(self, points: Array) -> Array:
+        """Mirror points into the bounds. Clipping would flatten the objective outside them."""
         if self.limits is None:
             return points
         low, high = self.limits
@@ -65,19 +83,19 @@ class Space(eqx.Module):
         return jnp.clip(jnp.where(beyond > 0, mirrored, points), low, high)
 
 
-def _is_parameter(leaf: Any) -> bool:
+def _is_parameter(leaf: object) -> bool:
     """A network's pytree also holds activation functions and switches."""
     return not (callable(leaf) or isinstance(leaf, bool))
 
 
-def _is_list_of_numbers(node: Any) -> bool:
+def _is_list_of_numbers(node: Parameters) -> bool:
     return type(node) in (list, tuple) and all(
         isinstance(item, numbers.Number) or _is_list_of_numbers(item) for item in node
     )
 
 
-def _limits(bounds: Any, start: Floats) -> Floats:
-    pairs = np.stack([bounds.lb, bounds.ub], -1) if hasattr(bounds, "lb") else np.array(bounds, object)
+def _read_limits(bounds: Bounds, start: Floats) -> Floats:
+    pairs = np.stack([bounds.lb, bounds.ub], -1) if isinstance(bounds, Box) else np.array(bounds, object)
     if pairs.shape not in ((2,), (1, 2), (len(start), 2)):
         raise ValueError(
             f"bounds must be one pair (low, high) or have shape {(len(start), 2)}; got shape {pairs.shape}."
@@ -95,7 +113,7 @@ def _limits(bounds: Any, start: Floats) -> Floats:
     return limits
 
 
-def _spread(spread: Any, limits: Floats | None, start: Floats) -> Floats:
+def _read_spread(spread: ArrayLike | None, limits: Floats | None, start: Floats) -> Floats:
     dim = len(start)
     if spread is None:
         widths = np.full(dim, np.inf) if limits is None else limits[1] - limits[0]

@@ -10,6 +10,7 @@ from jax import Array
 
 from meanfield.core.measure import Measure
 from meanfield.core.model import with_traced_numbers
+from meanfield.core.schedules import at_time
 from meanfield.models.momentum_cbo import Phase
 from meanfield.runtime.compilation import compiled
 from meanfield.runtime.precision import in_float64
@@ -36,7 +37,7 @@ class Misprinted(AdamCBO):
     amplifies: float = 0
     counts_from_zero: float = 0
 
-    def _moved(self, state: Agents, told: Measure) -> Agents:
+    def _move(self, state: Agents, told: Measure) -> Agents:
         (theta, omega), k = state.points, state.iteration
         variance = running_mean(state.memory, told.gibbs(state.beta).variance(), self.variance_decay, k)
 
@@ -48,7 +49,7 @@ class Misprinted(AdamCBO):
         offset = theta - as_corrected(state.consensus, self.smoothing)
         force = -offset / (as_corrected(variance, self.variance_decay) + self.eps)
         friction = (2 * self.amplifies - 1) * self.gamma * omega
-        omega = omega + self.dt * (force + friction) + self.sigma(k) * self._increment(state, 1)
+        omega = omega + self.dt * (force + friction) + at_time(self.sigma, k) * self._increment(state, 1)
         uncorrected = variance[:, None] * (1 - self.variance_decay ** (k + 1.0))
         theta = theta + self.dt * jnp.where(self.moves_by_variance, uncorrected, omega)
         return state._replace(points=Phase(theta, omega), memory=variance)
