@@ -10,6 +10,7 @@ from cases import Herd
 import meanfield as mf
 import particles
 import verification
+from meanfield.runtime.checkpoints import StudyCheckpoint
 from particles import control
 
 STORED = Path(__file__).parent / "stored"
@@ -31,6 +32,29 @@ def test_a_policy_of_format_1_is_where_a_half_finished_checkpoint_leads(tmp_path
     assert resumed.history[-1].iteration == 40
     assert abs(action := stored(0.5, 1).item()) > 0.01
     assert resumed.policy(0.5, 1).item() == pytest.approx(action, rel=0.01)
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("study-in-n-1.npz", {"quantity": "variance", "sizes": [8, 16, 32], "precision": 9}),
+        ("study-in-dt-1.npz", {"quantity": "paths", "vary": "dt", "n": 8}),
+    ],
+)
+def test_a_half_finished_study_goes_on_from_its_stored_runs(name, options, tmp_path, monkeypatch):
+    def study(**more):
+        return verification.study(model=Herd(), law=mf.Gaussian(0, 1), t_end=1, **options, **more)
+
+    def spy(self, run, compute, compute_once=StudyCheckpoint.compute_once):
+        asked.add(run)
+        return compute_once(self, run, compute)
+
+    expected, asked = study(), set()
+    monkeypatch.setattr(StudyCheckpoint, "compute_once", spy)
+    resumed = study(checkpoint=shutil.copy(STORED / name, tmp_path))
+    np.testing.assert_allclose(resumed.errors, expected.errors, rtol=1e-4)
+    with np.load(STORED / name) as stored:
+        assert set(stored) - {"header"} < asked
 
 
 def test_findings_of_format_1_survive_another_round(tmp_path):

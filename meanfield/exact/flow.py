@@ -26,7 +26,7 @@ from meanfield.monitors import Monitors, Recorder
 from meanfield.runtime.arguments import Floats, number
 from meanfield.runtime.compilation import compiled
 from meanfield.runtime.errors import NumericalError, explaining
-from meanfield.runtime.marching import joined, saved_times
+from meanfield.runtime.marching import join_trees, saved_times
 from meanfield.runtime.precision import in_float64
 
 if TYPE_CHECKING:
@@ -131,8 +131,8 @@ def exact_flow(
             y = compiled(GaussianFlow.start, flow)(y)
         states = list(zip(stops, _integrate(flow, y, stops, longest_step), strict=True))
         observe = compiled(GaussianFlow.observe, flow)
-        first = joined([observe(t, y, False) for t, y in states], np.stack)
-        second = joined([observe(t, _disturb(y), True) for t, y in states], np.stack)
+        first = join_trees([observe(t, y, False) for t, y in states], np.stack)
+        second = join_trees([observe(t, _disturb(y), True) for t, y in states], np.stack)
     result = results.dataset(model, law, stops, first, {"engine": "exact"})
     for name, values in first.items():
         errors = np.abs(values - second[name]).reshape(len(stops), -1).max(1, initial=0)

@@ -7,18 +7,19 @@ import os
 import resource
 from collections.abc import Collection
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 Floats = NDArray[np.floating[Any]]
+T = TypeVar("T")
 
 
-def finite_array(name: str, value: Any) -> Floats:
+def finite_array(name: str, value: object) -> Floats:
     """A float64 copy of `value`, with no NaN or infinity."""
     try:
-        if np.iscomplexobj(value) or np.asarray(value).dtype.kind in "US":
+        if np.asarray(value).dtype.kind in "cUS":
             raise TypeError
         array = np.array(value, dtype=np.float64)
     except (TypeError, ValueError):
@@ -28,7 +29,7 @@ def finite_array(name: str, value: Any) -> Floats:
     return array
 
 
-def number(name: str, value: Any, *, at_least: float = -math.inf, above: float = -math.inf) -> float:
+def number(name: str, value: object, *, at_least: float = -math.inf, above: float = -math.inf) -> float:
     """One finite number within the given lower limits."""
     array = finite_array(name, value)
     if array.size != 1:
@@ -41,26 +42,29 @@ def number(name: str, value: Any, *, at_least: float = -math.inf, above: float =
     return result
 
 
-def whole_number(name: str, value: Any, *, at_least: int = 1) -> int:
+def whole_number(name: str, value: object, *, at_least: int = 1) -> int:
     """An integer, also when it is written like 1e5."""
     if not number(name, value, at_least=at_least).is_integer():
         raise ValueError(f"{name} must be a whole number; got {value!r}.")
     return int(np.asarray(value).item())
 
 
-def confidence_level(value: Any) -> float:
+def confidence_level(value: object) -> float:
+    """A probability strictly between 0 and 1."""
     if not 0 < (level := number("level", value)) < 1:
         raise ValueError(f"level must lie between 0 and 1, like 0.95; got {level}.")
     return level
 
 
-def function(name: str, value: Any, of: str = "") -> Any:
+def function(name: str, value: T, of: str = "") -> T:
+    """`value`, if it can be called. `of` names its arguments in the message."""
     if not callable(value):
         raise TypeError(f"{name} must be a function{of and ' of ' + of}; got {value!r}.")
     return value
 
 
-def one_of(name: str, value: Any, options: Collection[str]) -> str:
+def one_of(name: str, value: object, options: Collection[str]) -> str:
+    """`value`, if it is among `options`."""
     if not isinstance(value, str) or value not in options:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, options))}; got {value!r}.")
     return value

@@ -5,17 +5,18 @@ import re
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import equinox as eqx
 import jax
 import numpy as np
+from jax.tree_util import KeyPath
+from jaxtyping import PyTree
 
 from meanfield.core.model import with_traced_numbers
 from meanfield.results import as_code
 from meanfield.runtime.arguments import Floats
-from meanfield.runtime.files import read_archive, writable, write_archive
-from meanfield.runtime.fingerprints import as_numbers, fingerprint, is_key, toolkit
+from meanfield.runtime.files import check_destination, read_archive, write_archive
+from meanfield.runtime.fingerprints import as_numbers, fingerprint, is_key, toolkit_digest
 
 FORMAT_VERSION = 1
 LONGEST_GAP = 60.0
@@ -34,11 +35,11 @@ class Checkpoint:
         arrays: what the file held when the run began; empty if there was none.
     """
 
-    def __init__(self, path: Location, **settings: Any) -> None:
+    def __init__(self, path: Location, **settings: object) -> None:
         if not isinstance(path, str | os.PathLike | None):
             raise TypeError(f"checkpoint must be the path of a file, like 'run.npz'; got {path!r}.")
-        self.path = None if path is None else writable(path)
-        self.arrays: dict[str, Any] = {}
+        self.path = None if path is None else check_destination(path)
+        self.arrays: dict[str, np.ndarray] = {}
         self._began = self._due = time.perf_counter()
         self._programs: dict[str, str] = {}
         if self.path is not None:
@@ -58,29 +59,29 @@ class Checkpoint:
                 raise self._refusal(f"belongs to a run with {name} = {theirs!s:.300}, not {ours!s:.300}")
         self._programs = header["programs"]
 
-    def belongs_to(self, function: Callable[..., Any], *arguments: Any) -> None:
+    def require_program(self, function: Callable[..., object], *arguments: object) -> None:
         """Refuse a file that was written for another computation, in ways that settings cannot show."""
         if self.path is not None:
             ours = fingerprint(function, *arguments)
-            if self.arrays and self._programs.get(toolkit(), ours) != ours:
+            if self.arrays and self._programs.get(toolkit_digest(), ours) != ours:
                 raise self._refusal(
                     "was written with other code or data in the model, its start or a monitor"
                 )
-            self._programs[toolkit()] = ours
+            self._programs[toolkit_digest()] = ours
 
-    def restored(self, name: str, like: Any) -> Any:
+    def restore(self, name: str, like: PyTree) -> PyTree:
         """The pytree that was written under `name`, which has the structure of `like`."""
 
-        def leaf(path: Any, blank: Any) -> Any:
+        def leaf(path: KeyPath, blank: PyTree) -> PyTree:
             if (stored := self.arrays.get(_label(name, path))) is None:
                 raise self._refusal(f"belongs to a run without {_label(name, path)}")
             return jax.random.wrap_key_data(stored, impl="threefry2x32") if is_key(blank) else stored
 
         return jax.tree.map_with_path(leaf, like)
 
-    def confirm(self, name: str, probe: Any) -> None:
-        """Refuse unless `probe` repeats what was written under `name`. This outlasts an upgrade."""
-        for old, new in zip(*map(jax.tree.leaves, (self.restored(name, probe), probe)), strict=True):
+    def confirm(self, name: str, probe: PyTree) -> None:
+        """Refuse unless `probe` repeats what was written under `name`: a test that works across releases."""
+        for old, new in zip(*map(jax.tree.leaves, (self.restore(name, probe), probe)), strict=True):
             # Another processor may round differently.
             size = np.abs(old[np.isfinite(old)]).max(initial=1e-5)
             slack = 8 * np.sqrt(np.finfo(old.dtype).eps) * size
@@ -90,9 +91,10 @@ class Checkpoint:
                 )
 
     def is_due(self) -> bool:
+        """Whether it is time to `write` again."""
         return self.path is not None and time.perf_counter() >= self._due
 
-    def write(self, **trees: Any) -> None:
+    def write(self, **trees: PyTree) -> None:
         """Replace the file, and set the time of the next write."""
         if self.path is None:
             return
@@ -112,13 +114,13 @@ class Checkpoint:
         return CheckpointError(f"{self.path} {reason}. Delete it, or give checkpoint another path.")
 
 
-class Pieces(Checkpoint):
-    """The checkpoint of a job that is made of many runs."""
+class StudyCheckpoint(Checkpoint):
+    """The checkpoint of a study, which keeps the result of each of its runs under a name."""
 
     _confirmed = False
 
-    def remembered(self, name: str, compute: Callable[[], Floats]) -> Floats:
-        """`compute()`, unless the file holds it. The first piece is computed again, to confirm the code."""
+    def compute_once(self, name: str, compute: Callable[[], Floats]) -> Floats:
+        """`compute()`, unless the file holds it. The first run is repeated, to notice edited code."""
         if self.path is None:
             return compute()
         if name not in self.arrays:
@@ -131,10 +133,11 @@ class Pieces(Checkpoint):
         return self.arrays[name]
 
     def flush(self) -> None:
+        """Write the runs so far."""
         self.write(**self.arrays)
 
 
-def _as_text(setting: Any) -> str:
+def _as_text(setting: object) -> str:
     """The same for 1 and 1.0 in a model, and without the addresses of objects."""
     return re.sub(
         r" at 0x\w+",
@@ -143,5 +146,5 @@ def _as_text(setting: Any) -> str:
     )
 
 
-def _label(name: str, path: Any) -> str:
+def _label(name: str, path: KeyPath) -> str:
     return f"{name}/{jax.tree_util.keystr(path, simple=True, separator='/')}" if path else name

@@ -10,9 +10,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
+
+FilePath = str | os.PathLike[str]
 
 
-def writable(path: str | os.PathLike[str]) -> Path:
+def check_destination(path: FilePath) -> Path:
+    """`path`, if a file can stand there. Call it before the work whose result is to be written."""
     target = Path(path).expanduser()
     if target.is_dir() or not target.parent.is_dir():
         raise ValueError(f"{path} must name a file in a folder that exists.")
@@ -20,9 +24,9 @@ def writable(path: str | os.PathLike[str]) -> Path:
 
 
 @contextlib.contextmanager
-def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
+def replacing(path: FilePath) -> Iterator[Path]:
     """A path to write to, which becomes `path` only if the writing succeeds."""
-    target = writable(path)
+    target = check_destination(path)
     with tempfile.TemporaryDirectory(dir=target.parent, prefix=".") as folder:
         yield (draft := Path(folder) / target.name)
         with draft.open("rb") as file:
@@ -30,12 +34,13 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
         draft.replace(target)
 
 
-def write_archive(path: str | os.PathLike[str], header: Mapping[str, Any], arrays: Mapping[str, Any]) -> None:
+def write_archive(path: FilePath, header: Mapping[str, object], arrays: Mapping[str, ArrayLike]) -> None:
+    """Write named arrays and a JSON header as one NumPy archive."""
     with replacing(path) as draft, draft.open("wb") as file:
         np.savez(file, allow_pickle=False, header=json.dumps(header), **arrays)
 
 
-def read_archive(path: str | os.PathLike[str]) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+def read_archive(path: FilePath) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     """What `write_archive` wrote. Checksums turn any damage into a `ValueError`."""
     with Path(path).expanduser().open("rb") as file:
         try:

@@ -2,62 +2,53 @@
 
 import functools
 import hashlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import equinox as eqx
 import jax
 import numpy as np
+from jax.extend.core import JaxprEqn
+
+from meanfield.runtime.jaxprs import Program, walk
 
 
-def fingerprint(function: Callable[..., Any], *arguments: Any) -> str:
-    """It sees whatever `function` read while it was traced, such as closures and global variables."""
+def fingerprint(function: Callable[..., object], *arguments: object) -> str:
+    """The digest of `function(*arguments)`, with all that it reads when traced, such as global variables."""
     program = eqx.filter_make_jaxpr(function)(*arguments)[0]
-    digest = hashlib.sha256()
-    for part in _parts([program, jax.tree.leaves(eqx.filter(arguments, eqx.is_array))], {}):
-        digest.update(part)
-    return digest.hexdigest()
+    return _digest([program, jax.tree.leaves(eqx.filter(arguments, eqx.is_array))])
 
 
-def _parts(value: Any, numbering: dict[Any, int]) -> Iterator[Any]:
-    """Printing a program would leave out its constants and put in addresses."""
-    inner: Any = ()
-    if hasattr(value, "eqns"):
-        inner = [
-            getattr(value, "consts", ()),
-            getattr(value, "jaxpr", value).invars,
-            value.eqns,
-            value.outvars,
-        ]
-        numbering = {}
-    elif hasattr(value, "primitive"):
-        inner = [value.primitive.name, value.invars, sorted(value.params.items()), value.outvars]
-    elif isinstance(value, list | tuple):
-        inner = value
-    elif hasattr(value, "val"):
-        inner = [value.val]
-    elif isinstance(value, str):
-        yield value.encode()
-    elif isinstance(value, int | float) or hasattr(type(value), "__array__"):
-        yield np.ascontiguousarray(as_numbers(value)).tobytes()
-    elif hasattr(value, "aval"):
-        yield f"{numbering.setdefault(value, len(numbering))} {value.aval.shape}".encode()
-    for part in inner:
-        yield from _parts(part, numbering)
+def _digest(value: object) -> str:
+    """A hash of the contents of `value`. Its printed form would omit constants and show addresses."""
+    if isinstance(value, Program):
+        inputs = [f"{at} {x.aval}" for at, x in enumerate(getattr(value, "jaxpr", value).invars)]
+        return _digest(walk(value, inputs, _digest_results, _digest))
+    if isinstance(value, list | tuple):
+        value = " ".join(map(_digest, value))
+    if isinstance(value, str | int | float) or hasattr(type(value), "__array__"):
+        return hashlib.sha256(as_numbers(value).tobytes()).hexdigest()
+    return ""
 
 
-def is_key(value: Any) -> bool:
+def _digest_results(equation: JaxprEqn, operands: list[str]) -> list[str]:
+    digest = _digest([equation.primitive.name, operands, sorted(equation.params.items())])
+    return [f"{at} {digest}" for at in range(len(equation.outvars))]
+
+
+def is_key(value: object) -> bool:
+    """Whether `value` is one of JAX's typed random keys, which NumPy cannot hold."""
     return isinstance(value, jax.Array) and jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key)
 
 
-def as_numbers(value: Any) -> Any:
-    return jax.random.key_data(value) if is_key(value) else value
+def as_numbers(value: object) -> np.ndarray:
+    """`value` as a NumPy array; for a random key, its integers."""
+    return np.asarray(jax.random.key_data(value) if is_key(value) else value)  # type: ignore[arg-type]
 
 
 @functools.cache
-def toolkit() -> str:
-    """Fingerprints can be compared only where this agrees: other code traces the same run differently."""
+def toolkit_digest() -> str:
+    """A digest of our source and libraries: fingerprints can be compared only where it agrees."""
     digest = hashlib.sha256(
         f"{jax.__version__} {eqx.__version__} {np.__version__} {jax.default_backend()}".encode()
     )

@@ -5,15 +5,20 @@ import operator
 import time
 from collections.abc import Callable, Iterator
 from importlib.util import find_spec
-from typing import Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jaxtyping import PyTree
+from numpy.typing import ArrayLike
 
 from meanfield.runtime.arguments import Floats, finite_array
 from meanfield.runtime.compilation import compiled
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
 
 DEFAULT_SAVES = 21
 SAVES_PER_CHUNK = 24
@@ -24,26 +29,28 @@ SECONDS_BEFORE_PROGRESS = 2.0
 class System(Protocol):
     """A pytree that an engine hands to `march`. Its state has a scalar attribute `clock`."""
 
-    def step(self, state: Any, stop: Array) -> Any:
+    def step(self, state: PyTree, stop: Array) -> PyTree:
         """Take one step that does not pass `stop`."""
 
-    def observe(self, state: Any) -> Any:
+    def observe(self, state: PyTree) -> PyTree:
         """A pytree of arrays."""
 
-    def halted(self, state: Any) -> Array | bool:
+    def halted(self, state: PyTree) -> Array | bool:
         """Whether the host must look at the state before the run goes on."""
 
 
 class Chunk(NamedTuple):
-    before: Any
-    after: Any
-    saved: Any
+    """One call of the compiled loop, from the state `before` to the state `after`."""
+
+    before: PyTree
+    after: PyTree
+    saved: PyTree
     """The observations at the stops reached, along a first axis."""
-    latest: Any
+    latest: PyTree
     """The observation of `after`, which need not be at a stop."""
 
 
-def saved_times(times: Any, t_end: float) -> Floats:
+def saved_times(times: ArrayLike | None, t_end: float) -> Floats:
     """The sorted, distinct times to save, ending at `t_end`."""
     if times is None:
         return np.unique(np.linspace(0, t_end, DEFAULT_SAVES))
@@ -54,14 +61,18 @@ def saved_times(times: Any, t_end: float) -> Floats:
     return np.unique([*times[times < t_end - slack], t_end])
 
 
-def advance(system: System, state: Any, stops: Any, limits: Any) -> tuple[Any, Any, Array]:
-    """Run through the first `limits[0]` stops, for at most `limits[1]` steps, observing at each."""
+def advance(system: System, state: PyTree, stops: Array, limits: Array) -> tuple[PyTree, PyTree, Array]:
+    """Run through the first `limits[0]` stops, for at most `limits[1]` steps, observing at each.
+
+    Returns:
+        The last state, the observations by stop, and the counts of rows written and of stops reached.
+    """
     count, budget = limits
 
-    def on_the_way(state: Any, steps: Array, stop: Array) -> Array:
+    def on_the_way(state: PyTree, steps: Array, stop: Array) -> Array:
         return (state.clock < stop) & (steps < budget) & ~jnp.asarray(system.halted(state))
 
-    def to_next_stop(carry: tuple[Any, ...]) -> tuple[Any, ...]:
+    def to_next_stop(carry: tuple[PyTree, ...]) -> tuple[PyTree, ...]:
         state, steps, rows, index, _ = carry
         state, steps = jax.lax.while_loop(
             lambda inner: on_the_way(*inner, stops[index]),
@@ -80,12 +91,12 @@ def advance(system: System, state: Any, stops: Any, limits: Any) -> tuple[Any, A
     return state, rows, jnp.stack([written, written - 1 + arrived])
 
 
-def traced_step(system: System, state: Any) -> Any:
+def traced_step(system: System, state: PyTree) -> PyTree:
     """All that a run computes, for a checkpoint's fingerprint."""
     return system.step(state, jnp.ones(())), system.observe(state)
 
 
-def one_step(system: System, state: Any) -> tuple[Any, Any]:
+def one_step(system: System, state: PyTree) -> tuple[PyTree, PyTree]:
     """The next state and its observation, from the program that `march` runs."""
     after, rows, _ = compiled(advance, system)(state, np.full(SAVES_PER_CHUNK, 1e300), np.array([1, 1]))
     return after, jax.tree.map(lambda table: np.asarray(table)[0], rows)
@@ -93,16 +104,20 @@ def one_step(system: System, state: Any) -> tuple[Any, Any]:
 
 def march(
     system: System,
-    state: Any,
+    state: PyTree,
     stops: Floats,
     *,
     budget: float,
     progress: bool,
     agreed: Callable[[float], float] = float,
 ) -> Iterator[Chunk]:
-    """Run to the last of `stops`. `budget` is the steps of the first chunk; timing sizes the others.
+    """Run to the last of `stops`, and yield after every chunk of about a quarter of a second.
 
-    `agreed` gives every process of a distributed run the same budget.
+    Args:
+        stops: the increasing values of `state.clock` at which to observe.
+        budget: the most steps in the first chunk. Timing sizes the others.
+        progress: whether to show a bar once the run proves long.
+        agreed: gives every process of a distributed run the same budget.
     """
     end, run = stops.max(initial=0), compiled(advance, system)
     with progress_bar(progress) as show:
@@ -122,8 +137,8 @@ def march(
                 show(float(state.clock) / end)
 
 
-def joined(parts: list[Any], join: Callable[..., Any] = np.concatenate) -> Any:
-    """One pytree of NumPy arrays from many."""
+def join_trees(parts: list[PyTree], join: Callable[..., np.ndarray] = np.concatenate) -> PyTree:
+    """One pytree from many of equal structure, by applying `join` to the leaves that correspond."""
     return jax.tree.map(lambda *leaves: join(leaves), *parts)
 
 
@@ -131,7 +146,7 @@ def joined(parts: list[Any], join: Callable[..., Any] = np.concatenate) -> Any:
 def progress_bar(wanted: bool, label: str = "Running") -> Iterator[Callable[[float], None]]:
     """A function that shows the share done, on a terminal or in a notebook, once a run proves long."""
     with contextlib.ExitStack() as stack:
-        bar: Any = None
+        bar: Progress | None = None
         began = 0.0
 
         def show(share: float) -> None:

@@ -17,7 +17,7 @@ from meanfield.monitors import Monitors, Recorder
 from meanfield.runtime.arguments import Floats, number, one_of, require_memory, whole_number
 from meanfield.runtime.checkpoints import Checkpoint, Location
 from meanfield.runtime.errors import explaining
-from meanfield.runtime.marching import System, joined, march, one_step, saved_times, traced_step
+from meanfield.runtime.marching import System, join_trees, march, one_step, saved_times, traced_step
 from meanfield.runtime.precision import in_float64
 from particles.engine import sharding
 from particles.engine.increments import SAMPLERS
@@ -158,12 +158,12 @@ def run(
     replicas, _, n = position(plan.points).shape
     spread = sharding.SpreadClouds(system, plan.mesh, n)
     agreed = functools.partial(sharding.agreed, plan.mesh)
-    checkpoint.belongs_to(traced_step, system, state)
+    checkpoint.require_program(traced_step, system, state)
     first = checkpoint.path and one_step(spread, spread.scattered(state))[1]
     chunks, stops = [], plan.stops
     if checkpoint.arrays:
         checkpoint.confirm("first", first)
-        state, chunks = checkpoint.restored("state", state), [checkpoint.restored("observed", first)]
+        state, chunks = checkpoint.restore("state", state), [checkpoint.restore("observed", first)]
         checkpoint.confirm("next", one_step(spread, spread.scattered(state))[1])
         stops = stops[len(chunks[0]["means"]) :]
     # Until a chunk has been timed, assume the worst: every pair of particles interacts.
@@ -177,8 +177,8 @@ def run(
         if checkpoint.path and agreed(checkpoint.is_due() or state.clock == stops[-1]):
             kept = {"state": spread.gathered(state), "next": one_step(spread, state)[1]}
             if sharding.writes_files(plan.mesh):
-                checkpoint.write(first=first, observed=joined(chunks), **kept)
-    state, observed = spread.gathered(state), joined(chunks)
+                checkpoint.write(first=first, observed=join_trees(chunks), **kept)
+    state, observed = spread.gathered(state), join_trees(chunks)
     scheme = plan.swarm.scheme
     turns = len(jax.tree.leaves(plan.points)) if scheme.in_turn else 1
     require_stable(observed.pop("jacobians"), plan.stops, float(plan.swarm.dt), scheme.order, turns)

@@ -13,7 +13,7 @@ import meanfield as mf
 import particles
 from meanfield.exact.mixture import NoExactFlow
 from meanfield.runtime.arguments import Floats, finite_array, number, one_of, whole_number
-from meanfield.runtime.checkpoints import Location, Pieces
+from meanfield.runtime.checkpoints import Location, StudyCheckpoint
 from verification.claims import error_sources
 from verification.claims.flow_claim import Quantity, name_of
 from verification.core.claim import Claim, Setting, claimed, setting_for
@@ -89,9 +89,9 @@ class ConvergenceRate(Claim):
         method = {"n": self._in_particles, "dt": self._in_time_step, "cells": self._in_cells}
         identity = {name: getattr(self, name) for name in ("quantity", "vary", "sizes", "n", "scheme", "box")}
         identity |= {name: getattr(setting, name) for name in ("model", "law", "t_end", "seed", "refinement")}
-        pieces = Pieces(self.checkpoint, **identity)
-        for result in method[one_of("vary", self.vary, AXES)](setting, level, pieces):
-            pieces.flush()
+        kept = StudyCheckpoint(self.checkpoint, **identity)
+        for result in method[one_of("vary", self.vary, AXES)](setting, level, kept):
+            kept.flush()
             yield result
 
     def _counts(self, default: Sequence[int]) -> list[int]:
@@ -99,7 +99,7 @@ class ConvergenceRate(Claim):
             {whole_number("sizes", size) for size in (default if self.sizes is None else self.sizes)}
         )
 
-    def _in_particles(self, setting: Setting, level: Level, pieces: Pieces) -> Iterator[Study]:
+    def _in_particles(self, setting: Setting, level: Level, kept: StudyCheckpoint) -> Iterator[Study]:
         needed = _needed_particles(setting)
         first = max(64, 2 ** math.ceil(math.log2(needed)))
         sizes, steps = (
@@ -121,7 +121,7 @@ class ConvergenceRate(Claim):
             def errors(n: int) -> Floats:
                 arguments = (self.quantity, setting, n, REPLICAS, steps, draws, seed + n)
                 compute = functools.partial(error_sources.in_particles, *arguments)
-                return pieces.remembered(f"seed {seed}, {steps} steps, {n} particles", compute)
+                return kept.compute_once(f"seed {seed}, {steps} steps, {n} particles", compute)
 
             return np.array([errors(n) for n in sizes])
 
@@ -135,7 +135,7 @@ class ConvergenceRate(Claim):
             method = f"N = {sizes[0]:,} to {sizes[-1]:,}, {errors.shape[1]} replicas, {steps} Euler steps"
             yield fitted_study("n", sizes, errors, level(look), method, time_step=step_error)
 
-    def _in_time_step(self, setting: Setting, level: Level, pieces: Pieces) -> Iterator[Study]:
+    def _in_time_step(self, setting: Setting, level: Level, kept: StudyCheckpoint) -> Iterator[Study]:
         steps = [STEPS * 2**k * math.ceil(setting.t_end) for k in range(4)]
         if self.sizes is not None:
             steps = sorted(
@@ -148,7 +148,7 @@ class ConvergenceRate(Claim):
 
         def sample(seed: int) -> Floats:
             options = {"n": self.n, "replicas": REPLICAS, "scheme": self.scheme}
-            return error_sources.in_time_step(self.quantity, setting, steps, pieces, seed, **options)
+            return error_sources.in_time_step(self.quantity, setting, steps, kept, seed, **options)
 
         cost = REPLICAS * self.n * 2 * steps[-1] * (len(steps) + 1) * setting.law.dim
         for look, (_, gaps) in enumerate(_batches(sample, setting, 1, cost), 1):
@@ -157,9 +157,9 @@ class ConvergenceRate(Claim):
                 "dt", setting.t_end / np.array(steps), error_sources.along_mean(gaps), level(look), method
             )
 
-    def _in_cells(self, setting: Setting, level: Level, pieces: Pieces) -> Iterator[Study]:
+    def _in_cells(self, setting: Setting, level: Level, kept: StudyCheckpoint) -> Iterator[Study]:
         cells = self._counts([40, 60, 90] if setting.law.dim <= 2 else [20, 25, 30])
-        errors = error_sources.in_cells(self.quantity, setting, cells, pieces, self.box)
+        errors = error_sources.in_cells(self.quantity, setting, cells, kept, self.box)
         yield fitted_study("cells", cells, errors, level(1), f"{cells[0]} to {cells[-1]} cells")
 
 

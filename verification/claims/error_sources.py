@@ -10,7 +10,7 @@ import meanfield as mf
 import particles
 from meanfield.exact.flow import has_exact_flow
 from meanfield.runtime.arguments import Floats
-from meanfield.runtime.checkpoints import Pieces
+from meanfield.runtime.checkpoints import StudyCheckpoint
 from verification.claims.flow_claim import Quantity, monitor_for
 from verification.core.claim import Setting
 from verification.statistics.distances import wasserstein
@@ -58,7 +58,12 @@ def in_particles(
 
 
 def in_time_step(
-    quantity: Quantity, setting: Setting, counts: Sequence[int], pieces: Pieces, seed: int, **options: Any
+    quantity: Quantity,
+    setting: Setting,
+    counts: Sequence[int],
+    kept: StudyCheckpoint,
+    seed: int,
+    **options: Any,
 ) -> Floats:
     """Gaps `(len(counts), replicas, entries)` between runs and twice as many steps on the same Brownian path.
 
@@ -75,7 +80,7 @@ def in_time_step(
             run = particles.simulate(model, law, dt=t_end / steps, draws_per_step=finest // steps, **options)
             return run.quantity.values[:, -1] if monitors else run.state.values
 
-        return pieces.remembered(f"seed {seed}, {steps} steps", compute).reshape(options["replicas"], -1)
+        return kept.compute_once(f"seed {seed}, {steps} steps", compute).reshape(options["replicas"], -1)
 
     gaps = np.array([final(count) - final(2 * count) for count in counts])
     return gaps if monitors else np.sqrt(np.sum(gaps**2, axis=2, keepdims=True) / options["n"])
@@ -87,7 +92,9 @@ def along_mean(gaps: Floats) -> Floats:
     return np.sum(gaps * mean, axis=2) / (np.linalg.norm(mean, axis=2) + 1e-300)
 
 
-def in_cells(quantity: Quantity, setting: Setting, counts: Sequence[int], pieces: Pieces, box: Any) -> Floats:
+def in_cells(
+    quantity: Quantity, setting: Setting, counts: Sequence[int], kept: StudyCheckpoint, box: Any
+) -> Floats:
     """Errors `(len(counts), 1)` against the exact flow if there is one, or else against twice the cells."""
     model, law, t_end = setting[:3]
     monitors = _monitors(quantity, setting, ("density",))
@@ -106,7 +113,7 @@ def in_cells(quantity: Quantity, setting: Setting, counts: Sequence[int], pieces
             run = mf.solve(model, law, cells=cells, box=box, progress=False, **options)
             return run.quantity.values if monitors else run.density.values
 
-        return pieces.remembered(f"{cells} cells", compute)
+        return kept.compute_once(f"{cells} cells", compute)
 
     def error(cells: int) -> float:
         values, reference = final(cells), final(2 * cells) if exact is None else exact.quantity.values

@@ -2,12 +2,15 @@
 
 import os
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import platformdirs
 import typer
 
 from verification.cli import control_commands
+
+if TYPE_CHECKING:
+    from verification.catalogue import Entry
 
 app = typer.Typer(
     help="Check theorems about mean-field particle methods by computation.",
@@ -66,7 +69,7 @@ def main() -> None:
     app()
 
 
-def _selected(target: str) -> Any:
+def _selected(target: str) -> list["Entry"]:
     from verification.catalogue import select
 
     try:

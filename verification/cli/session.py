@@ -21,7 +21,7 @@ def verify_all(entries: Sequence[Entry], target: str, out: Path, seed: int, budg
     console, began, done = Console(soft_wrap=True), time.perf_counter(), {}
     width = max(len(entry.id) for entry in entries)
     console.print(Text(f"{'claim':<{width}}  {'verdict':<14} {'seconds':>7}  remark", "bold"))
-    for index, finding in workers.findings(entries, target, seed, budget):
+    for index, finding in workers.check_all(entries, target, seed, budget):
         entry = entries[index]
         words = ["meanfield", "verify", target if target.endswith(".py") else entry.id, "--seed", str(seed)]
         command = shlex.join(words + ["--budget", f"{budget:g}"] * (budget != 1))

@@ -1,103 +1,70 @@
-"""Checking the catalogue on every core. Each process takes whole topics, whose claims share their programs."""
+"""Checking claims on every core. Each process takes whole topics, whose claims share their compiled programs."""
 
-import contextlib
+import functools
+import itertools
 import multiprocessing
 import os
-import queue
 import signal
 from collections.abc import Iterator, Sequence
-from typing import Any
+from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
 
 from threadpoolctl import threadpool_limits
 
+from meanfield.core.model import Model
 from verification.catalogue import Entry, select
 from verification.core.claim import AllOf, check
 from verification.core.finding import Evidence, Finding, Verdict
 
+_select_once = functools.cache(select)
 
-def findings(
+
+def check_all(
     entries: Sequence[Entry], target: str, seed: int, budget: float
 ) -> Iterator[tuple[int, Finding]]:
     """Each entry's index and finding, as they become ready. `entries` is `select(target)`."""
-    count = min(len(_topics(entries)), len(_cores()))
-    context = multiprocessing.get_context("spawn")
-    taken, results = context.Value("i", 0), context.Queue()
-    shares = [_cores()[rank::count] for rank in range(count)]
-    helpers = [
-        context.Process(target=_help, args=(target, seed, budget, taken, results, share), daemon=True)
-        for share in shares[1:]
-    ]
-    pending = set(range(len(entries)))
+    groups = itertools.groupby(range(len(entries)), lambda index: entries[index].topic)
+    topics, cores = [list(indices) for _, indices in groups], _cores()
+    count, unclaimed = min(len(topics), len(cores)), iter(topics)
+    running: dict[Future[Finding], tuple[int, ProcessPoolExecutor, Iterator[int]]] = {}
 
-    def arrivals(wait: bool) -> Iterator[tuple[int, Finding]]:
-        while pending:
-            alive = wait and any(helper.is_alive() for helper in helpers)
-            try:
-                index, finding = results.get(timeout=0.2 if alive else 0.01)
-            except queue.Empty:
-                if alive:
-                    continue
-                return
-            pending.remove(index)
-            yield index, finding
+    def submit_next(pool: ProcessPoolExecutor, share: Iterator[int]) -> None:
+        if (index := next(share, None)) is not None:
+            running[pool.submit(_check, target, index, seed, budget)] = index, pool, share
 
-    with contextlib.ExitStack() as stack:
-        for helper in helpers:
-            helper.start()
-            stack.callback(helper.terminate)
-        stack.enter_context(_confined_to(shares[0]))
-        for index in _my_share(entries, taken):
-            pending.remove(index)
-            yield index, _checked(entries[index], seed, budget)
-            yield from arrivals(wait=False)
-        yield from arrivals(wait=True)
-        for index in sorted(pending):  # Left by a process that died.
-            yield index, _checked(entries[index], seed, budget)
-
-
-def _help(target: str, seed: int, budget: float, taken: Any, results: Any, cores: list[int]) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # The first process ends this one.
-    with _confined_to(cores):
-        entries = select(target)
-        for index in _my_share(entries, taken):
-            results.put((index, _checked(entries[index], seed, budget)))
-
-
-def _topics(entries: Sequence[Entry]) -> list[str]:
-    return list(dict.fromkeys(entry.topic for entry in entries))
-
-
-def _my_share(entries: Sequence[Entry], taken: Any) -> Iterator[int]:
-    topics = _topics(entries)
-    while True:
-        with taken.get_lock():
-            turn, taken.value = taken.value, taken.value + 1
-        if turn >= len(topics):
-            return
-        yield from (index for index, entry in enumerate(entries) if entry.topic == topics[turn])
+    try:
+        # A pool of one process for each core, so that a topic stays with the process that began it.
+        for rank in range(count):
+            pool = ProcessPoolExecutor(
+                1, multiprocessing.get_context("spawn"), _start, (target, cores[rank::count])
+            )
+            submit_next(pool, itertools.chain.from_iterable(unclaimed))
+        while running:
+            for future in wait(running, return_when=FIRST_COMPLETED).done:
+                index, pool, share = running.pop(future)
+                submit_next(pool, share)
+                yield index, future.result()
+    finally:
+        for process in multiprocessing.active_children():
+            process.terminate()
 
 
 def _cores() -> list[int]:
-    return (
-        sorted(os.sched_getaffinity(0))
-        if hasattr(os, "sched_getaffinity")
-        else list(range(os.cpu_count() or 1))
-    )
+    if hasattr(os, "sched_getaffinity"):
+        return sorted(os.sched_getaffinity(0))
+    return list(range(os.cpu_count() or 1))
 
 
-@contextlib.contextmanager
-def _confined_to(cores: list[int]) -> Iterator[None]:
-    """The threads of XLA and BLAS wait for one another, so processes that share cores are slower than one alone."""
-    confine, before = getattr(os, "sched_setaffinity", lambda *_: None), _cores()
-    confine(0, cores)
-    try:
-        with threadpool_limits(len(cores)):
-            yield
-    finally:
-        confine(0, before)
+def _start(target: str, cores: list[int]) -> None:
+    """Confine a worker to its own cores: threads of XLA and BLAS wait for one another, so sharing is slow."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # The command ends its workers itself.
+    if hasattr(os, "sched_setaffinity"):
+        os.sched_setaffinity(0, cores)
+    _select_once(target)  # Loads the libraries whose threads are limited next.
+    threadpool_limits(len(cores))
 
 
-def _checked(entry: Entry, seed: int, budget: float) -> Finding:
+def _check(target: str, index: int, seed: int, budget: float) -> Finding:
+    entry = _select_once(target)[index]
     claim = entry.claim
     try:
         finding = check(claim, seed=seed, budget=budget)
@@ -113,7 +80,7 @@ def _checked(entry: Entry, seed: int, budget: float) -> Finding:
     return finding
 
 
-def _equations(model: Any, dim: int) -> list[str]:
+def _equations(model: Model, dim: int) -> list[str]:
     from meanfield.symbolic import Equations, Untranslatable
 
     try:

@@ -3,7 +3,7 @@
 import base64
 import collections
 import io
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jinja2
@@ -15,7 +15,7 @@ from verification.core.finding import Finding, Plot, Row
 from verification.report.plots import draw
 from verification.report.typesetting import Typesetter
 
-STYLE: Any = {
+STYLE: dict[Any, object] = {
     "font.size": 9,
     "svg.fonttype": "none",
     "font.family": "sans-serif",
@@ -24,6 +24,7 @@ STYLE: Any = {
 
 
 def render(rows: Sequence[Row], seconds: float) -> str:
+    """The report on `rows`, which took `seconds` to check, as one page that loads nothing."""
     typesetter, counts = Typesetter(), collections.Counter(row.finding.verdict for row in rows)
     page = _template("page.html", typeset=typesetter.text, image=_as_image)
     return page.render(
@@ -36,7 +37,7 @@ def for_notebook(finding: Finding) -> str:
     return _template("finding.html").render(finding=finding)
 
 
-def _template(name: str, **filters: Any) -> jinja2.Template:
+def _template(name: str, **filters: Callable[..., str]) -> jinja2.Template:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("verification.report", "."),
         autoescape=True,

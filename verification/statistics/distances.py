@@ -1,18 +1,33 @@
 """Wasserstein distances between weighted point sets."""
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import ArrayLike
 
 from meanfield.core.laws import Samples
 from meanfield.runtime.arguments import Floats, number, require_memory
 from meanfield.runtime.errors import NumericalError
 
 
-def wasserstein(x: Any, y: Any, *, p: float = 2, x_weights: Any = None, y_weights: Any = None) -> float:
-    """W_p itself, not its p-th power, between points `(n,)` or `(n, d)`. Weights are normalised.
+def wasserstein(
+    x: ArrayLike,
+    y: ArrayLike,
+    *,
+    p: float = 2,
+    x_weights: ArrayLike | None = None,
+    y_weights: ArrayLike | None = None,
+) -> float:
+    """The Wasserstein distance W_p = (min over couplings of E‖X - Y‖^p)^(1/p) between two sets of points.
 
-    Unequal or weighted sets in two or more dimensions need the extra `transport`.
+    See Villani, Optimal Transport: Old and New (2009), Definition 6.1. Unequal or weighted sets in two or
+    more dimensions need the extra `transport`.
+
+    Args:
+        x, y: points `(n,)` or `(n, d)`.
+        p: the order, at least 1.
+        x_weights, y_weights: one for each point, by default equal. They are normalised.
+
+    Returns:
+        W_p itself, not its p-th power.
 
     >>> wasserstein([0, 1], [4, 3])
     3.0

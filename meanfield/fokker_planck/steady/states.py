@@ -18,7 +18,7 @@ from meanfield.monitors import Monitors, Recorder
 from meanfield.runtime.arguments import Floats, number, whole_number
 from meanfield.runtime.compilation import compiled
 from meanfield.runtime.errors import NumericalError
-from meanfield.runtime.marching import joined
+from meanfield.runtime.marching import join_trees
 from meanfield.runtime.precision import in_float64
 
 if TYPE_CHECKING:
@@ -150,7 +150,7 @@ def _labelled(
     grid, window = equation.grid, equation.window
     densities = np.array([_masses(equation, node) for node in nodes]) / np.exp(window.log_width.sum())
     observe = compiled(_observed, (equation, recorder))
-    observed = joined([observe(node.point) for node in nodes], np.stack)
+    observed = join_trees([observe(node.point) for node in nodes], np.stack)
     if undefined := [name for name, values in observed.items() if np.isnan(values).any()]:
         raise NumericalError(f"The monitors {undefined} are NaN at a steady state.")
     coords = window.coordinates(model.state, grid.cells)

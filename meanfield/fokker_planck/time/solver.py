@@ -20,7 +20,7 @@ from meanfield.runtime.arguments import Floats, number
 from meanfield.runtime.checkpoints import Checkpoint, Location
 from meanfield.runtime.compilation import compiled
 from meanfield.runtime.errors import NumericalError, explaining
-from meanfield.runtime.marching import joined, march, one_step, saved_times, traced_step
+from meanfield.runtime.marching import join_trees, march, one_step, saved_times, traced_step
 from meanfield.runtime.precision import in_float64
 
 if TYPE_CHECKING:
@@ -116,7 +116,7 @@ def _run(
 ) -> tuple[Progress, dict[str, Floats]]:
     state = _start(solver, law, walls, reach)
     rows: list[dict[str, Floats]] = []
-    kept.belongs_to(
+    kept.require_program(
         lambda solver, start: (traced_step(solver, start), solver.record(start.unknowns)), solver, state
     )
     if kept.arrays:
@@ -137,9 +137,9 @@ def _run(
                 break
             if kept.path and rows and (kept.is_due() or len(rows) == len(stops)):
                 place = {"reach": reach, "follows": np.array(solver.grid.follows), "state": state}
-                kept.write(observed=joined(rows, np.stack), next=_probe(solver, state), **place)
+                kept.write(observed=join_trees(rows, np.stack), next=_probe(solver, state), **place)
     still_following = np.isfinite(walls[:, 0]) & solver.grid.follows
-    return _handed_over(solver, state, walls, still_following)[1], joined(rows, np.stack)
+    return _handed_over(solver, state, walls, still_following)[1], join_trees(rows, np.stack)
 
 
 def _stepper(solver: Solver) -> Solver:
@@ -153,9 +153,9 @@ def _probe(solver: Solver, state: Progress) -> dict[str, Floats]:
 
 def _resumed(solver: Solver, start: Progress, kept: Checkpoint) -> tuple[Solver, Progress, list[Any]]:
     grid = solver.grid._replace(follows=tuple(kept.arrays["follows"].tolist()))
-    solver, state = dataclasses.replace(solver, grid=grid), kept.restored("state", start)
+    solver, state = dataclasses.replace(solver, grid=grid), kept.restore("state", start)
     kept.confirm("next", probe := _probe(solver, state))
-    table = kept.restored("observed", probe)
+    table = kept.restore("observed", probe)
     rows = [jax.tree.map(operator.itemgetter(index), table) for index in range(len(table["means"]))]
     return solver, state, rows
 

@@ -67,7 +67,7 @@ class Run:
         self._swarms, self._start, index = list(starts), np.asarray(starts[0].consensus), 0
         if self.search.task.traceable:
             alone = dataclasses.replace(self.search, mesh=None)
-            self._checkpoint.belongs_to(Search.costs, alone, self._start[None], self._validation)
+            self._checkpoint.require_program(Search.costs, alone, self._start[None], self._validation)
         if self._checkpoint.arrays:
             self._resume()
         try:
@@ -145,7 +145,7 @@ class Run:
     def _resume(self) -> None:
         stored = self._checkpoint.arrays
         self._checkpoint.confirm("start", self._start)
-        self._swarms = self._checkpoint.restored("swarms", self._swarms)
+        self._swarms = self._checkpoint.restore("swarms", self._swarms)
         self._checkpoint.confirm("probe", self._probe())
         self._chosen, self._lowest = stored["kept"], stored["lowest"]
         self._rng.bit_generator.state = json.loads(stored["rng"].item())

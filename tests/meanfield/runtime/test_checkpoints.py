@@ -171,7 +171,7 @@ def test_a_checkpoint_of_another_run_is_refused_and_left_in_place(first, second,
 
 def test_after_an_upgrade_a_checkpoint_opens_and_an_edit_is_still_noticed(tmp_path, monkeypatch):
     expected = simulated(path := tmp_path / "run")
-    monkeypatch.setattr(checkpoints, "toolkit", lambda: "a later one")
+    monkeypatch.setattr(checkpoints, "toolkit_digest", lambda: "a later one")
     assert simulated(path, Herd(pull=1)).equals(expected)
     with pytest.raises(mf.CheckpointError, match="other values"):
         simulated(path, edited(1.001))
