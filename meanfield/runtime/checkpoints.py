@@ -8,6 +8,7 @@ from pathlib import Path
 
 import equinox as eqx
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax.tree_util import KeyPath
 from jaxtyping import PyTree
@@ -75,7 +76,11 @@ class Checkpoint:
         def leaf(path: KeyPath, blank: PyTree) -> PyTree:
             if (stored := self.arrays.get(_label(name, path))) is None:
                 raise self._refusal(f"belongs to a run without {_label(name, path)}")
-            return jax.random.wrap_key_data(stored, impl="threefry2x32") if is_key(blank) else stored
+            return (
+                jax.random.wrap_key_data(jnp.asarray(stored), impl="threefry2x32")
+                if is_key(blank)
+                else stored
+            )
 
         return jax.tree.map_with_path(leaf, like)
 
