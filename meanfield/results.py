@@ -1,13 +1,11 @@
 """Results as labelled datasets, and their file format."""
 
-import dataclasses
 import functools
 import importlib.metadata
 import json
 import os
 from typing import TYPE_CHECKING, Any
 
-import equinox as eqx
 import numpy as np
 
 from meanfield.core.laws import Law
@@ -16,6 +14,7 @@ from meanfield.core.state import coordinate_names
 from meanfield.runtime.arguments import Floats
 from meanfield.runtime.errors import NumericalError
 from meanfield.runtime.files import replacing
+from meanfield.runtime.tracing import as_code
 
 if TYPE_CHECKING:
     import xarray
@@ -26,17 +25,6 @@ FORMAT_VERSION = 1
 @functools.cache
 def versions() -> dict[str, str]:
     return {name: importlib.metadata.version(name) for name in ("meanfield-lab", "jax", "numpy")}
-
-
-def as_code(value: Any) -> str:
-    """A model or one of its parameters, written as the call that builds it."""
-    if isinstance(value, eqx.Module):
-        items = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-        arguments = (f"{name}={as_code(item)}" for name, item in items.items() if item is not None)
-        return f"{type(value).__name__}({', '.join(arguments)})"
-    if hasattr(value, "tolist") and value.size <= 1000:
-        return repr(value.tolist())
-    return getattr(value, "__name__", None) or repr(value)
 
 
 def dataset(

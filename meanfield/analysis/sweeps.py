@@ -10,10 +10,10 @@ import numpy as np
 from meanfield.core.laws import Law
 from meanfield.core.model import Model
 from meanfield.core.parameters import value_of, with_parameter
-from meanfield.results import as_code
 from meanfield.runtime.arguments import Floats, confidence_level, finite_array, number
 from meanfield.runtime.errors import NumericalError
 from meanfield.runtime.marching import progress_bar
+from meanfield.runtime.tracing import as_code
 
 if TYPE_CHECKING:
     import xarray

@@ -1,179 +1,205 @@
-"""A law as weighted points, and every reduction over it."""
+"""The law of a particle, as a field or a monitor sees it on every engine."""
 
+import abc
 import dataclasses
+import math
 from collections.abc import Callable
-from typing import Any
+from typing import NoReturn, TypeVar, overload
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
+from jax.typing import ArrayLike
 
-from meanfield.core.state import State, at_each, position
-from meanfield.runtime.errors import NumericalError, require
+from meanfield.core.state import State, position
 
-SOURCES_PER_BLOCK = 32
+T = TypeVar("T")
+M = TypeVar("M", bound="Measure")
+Objective = Callable[[Array], Array]
+Potential = Callable[[State], Array]
+Observer = Callable[["Measure", Callable[[State], T], T], T]
+"""`(measure, f, average of f) -> the average to go on with`."""
 
 
-@dataclasses.dataclass
-class Measure:
-    """Weighted points: a cloud of particles, or the quadrature points of a density.
+@dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
+class Measure(abc.ABC):
+    """A probability law mu on states, which is read through its averages <f> = ∫ f dmu.
+
+    Particles, a grid, a Gaussian mixture and SymPy's arbitrary law all implement it, so that a field or a
+    monitor is written once. An engine implements the methods whose names begin with an underscore; the
+    public ones pass the diagnostics on to every measure that they derive.
 
     Attributes:
-        points: states, with the point axes last.
-        weights: one for each point, summing to 1; None for equal weights.
-        objective: the model's, which `gibbs` weighs by.
-        known_values: the objective at each point, where the caller has evaluated it.
-        spacing: the width that a quadrature point of the position stands for; 0 for particles.
-        effective_share: of a Gibbs measure, <w>² / <w²>: its effective sample size divided by N.
-        periods: the model's, which a kernel of `convolve` must share.
+        objective: the model's function J of the position, which `gibbs` weighs by.
+        periods: the period of each flat coordinate or None, which a kernel of `convolve` must share.
+        spacing: the width that a quadrature node of the position stands for; 0 for particles.
+        mass: the share of the initial law that is still there. Averages are over that share.
+        effective_share: <w>² / <w²>, for the product w of all the weights applied so far. On particles it
+            is Kish's effective sample size divided by N.
+        observer: see `observed_by`.
     """
 
-    points: State
-    weights: Array | None = None
-    objective: Callable[[Array], Array] | None = None
-    known_values: Array | None = None
+    objective: Objective | None = None
+    periods: tuple[float | None, ...] | None = None
     spacing: Array | float = 0.0
+    mass: Array | float = 1.0
     effective_share: Array | float = 1.0
-    periods: Any = None
+    observer: Observer | None = None
 
-    def mean(self, f: Callable[[State], Any] | None = None) -> Any:
-        """The average of `f(z)`, or of the state `z` itself."""
-        values = self.points if f is None else at_each(f, self.points)
-        if f is not None and self.weights is not None:
-            # A point without weight may lie where the function is undefined.
-            values = jax.tree.map(lambda value: jnp.where(self.weights == 0, 0, value), values)
-        return jax.tree.map(self._average, values)
+    @property
+    @abc.abstractmethod
+    def zero(self) -> State:
+        """The state whose coordinates are all 0, which shows the structure of a state."""
+
+    @property
+    def dim(self) -> int:
+        """The number of coordinates of the flat state."""
+        return sum(map(len, jax.tree.leaves(self.zero)))
+
+    @property
+    def size(self) -> float:
+        """The number N of particles; infinite for a law that is no sample."""
+        return math.inf
+
+    @property
+    def is_reweighted(self) -> bool:
+        """Whether `reweighted` or `gibbs` led to this measure."""
+        return not isinstance(self.effective_share, float)
+
+    @overload
+    def mean(self, f: None = None) -> State: ...
+
+    @overload
+    def mean(self, f: Callable[[State], T]) -> T: ...
+
+    def mean(self, f: Callable[[State], T] | None = None) -> T:
+        """<f(z)>, for an `f` that returns any pytree of arrays; without `f`, the mean state <z>."""
+        return self._observed(f or (lambda z: z), self._plain._mean(f))
 
     def variance(self) -> State:
-        """The variance of each coordinate, in the structure of the state."""
-        centre = self.mean()
-        return self.mean(lambda z: jax.tree.map(lambda part, mean: (part - mean) ** 2, z, centre))
+        """<(z - <z>)²> for each coordinate, in the structure of the state."""
+        plain = self._plain
+        return self._observed(lambda z: _squared_gaps(z, plain.mean()), plain._variance())
 
     def positions(self) -> "Measure":
-        """The law of the position, which is the first part of the state."""
-        return Measure(
-            position(self.points), self.weights, self.objective, self.known_values, periods=self.periods
-        )
+        """The marginal law of the position, which is the first part of the state."""
+        marginal = self._plain._positions()
+        return dataclasses.replace(marginal, observer=self.observer, effective_share=self.effective_share)
 
-    def values(self) -> Array:
-        """The objective at each point."""
-        if self.known_values is not None:
-            return self.known_values
-        return at_each(self.objective_at, position(self.points))
-
-    def objective_at(self, x: Array) -> Array:
-        if self.objective is None:
-            raise TypeError("gibbs needs an objective: give the model a method or a field named objective.")
-        value = jnp.asarray(self.objective(x), float)
-        if value.size != 1:
-            raise ValueError(f"objective must map shape {x.shape} to one number; got shape {value.shape}.")
-        return value.reshape(())
+    def reweighted(self, log_weight: Callable[[State], ArrayLike]) -> "Measure":
+        """The law w mu / <w>, for w = exp(log_weight(z)). Where `log_weight` is NaN or -inf, w is 0."""
+        tilted = self._plain._tilted(lambda z: -_one_number("log_weight", log_weight(z)), 1.0)
+        return tilted.observed_by(self.observer)
 
     def gibbs(self, beta: Array | float) -> "Measure":
         """The law of the position, reweighted by exp(-beta J). Its mean is the consensus point."""
-        law = self.positions()
-        log_prior = (
-            None if law.weights is None else jnp.where(law.weights <= 0, -jnp.inf, jnp.log(law.weights))
-        )
-        return reweighted(law, beta, log_prior)
+        return self._plain._positions()._gibbs(beta).observed_by(self.observer)
 
-    def pairwise(self, kernel: Callable[[State], Any]) -> Any:
-        """The average of `kernel(other)`, for a kernel that also depends on the particle itself.
+    def pairwise(self, kernel: Callable[[State], T]) -> T:
+        """<kernel(other)>, for a kernel that also depends on the particle itself.
 
-        It equals `mean(kernel)`, but sums in blocks, so that memory is linear in the number of points.
+        It equals `mean(kernel)`, but sums in blocks, so that memory is linear in the number of particles.
         """
-        shape = position(self.points).shape[1:]
-        weights = (jnp.ones(shape) / position(self.points)[0].size) if self.weights is None else self.weights
-        padding = -weights.size % SOURCES_PER_BLOCK
+        return self._observed(kernel, self._plain._pairwise(kernel))
 
-        def in_blocks(array: Array, mode: str) -> Array:
-            rows = jnp.pad(array.reshape(-1, weights.size), ((0, 0), (0, padding)), mode)
-            return rows.reshape(len(rows), -1, SOURCES_PER_BLOCK).swapaxes(0, 1)
+    def convolve(self, kernel: Callable[[Array], T], x: Array, factor: Potential | None = None) -> T:
+        """<kernel(x - y) factor(z)> over the states z, whose positions are y. A grid uses the FFT."""
+        return self._observed(convolution_term(kernel, x, factor), self._plain._convolve(kernel, x, factor))
 
-        def add_block(total: Any, block: tuple[State, Array]) -> tuple[Any, None]:
-            return jax.tree.map(jnp.add, total, Measure(block[0], block[1][0]).mean(kernel)), None
-
-        blocks = (
-            jax.tree.map(lambda part: in_blocks(part, "edge"), self.points),
-            in_blocks(weights, "constant"),
+    def log_density(self, z: State) -> Array:
+        """log rho(z), where the engine has a density rho."""
+        raise TypeError(
+            "Particles and reweighted laws have no density, so no score, entropy, free energy or "
+            "dissipation. Use meanfield.solve or meanfield.exact_flow."
         )
-        result = jax.eval_shape(lambda points: Measure(points).mean(kernel), self.points)
-        return jax.lax.scan(add_block, jax.tree.map(jnp.zeros_like, result), blocks)[0]
 
-    def convolve(
-        self, kernel: Callable[[Array], Any], x: Array, factor: Callable[[State], Array] | None = None
-    ) -> Any:
-        """The average of `kernel(x - y)` over the positions `y`, each times `factor` of its whole state."""
+    def density(self, z: State) -> Array:
+        """rho(z), where the engine has a density."""
+        return jnp.exp(self.log_density(z))
 
-        def term(other: State) -> Any:
-            value = kernel(x - position(other))
-            return value if factor is None else jax.tree.map(lambda leaf: leaf * factor(other), value)
+    def score(self, z: State) -> State:
+        """grad log rho(z), in the structure of the state, where the engine has a density."""
+        return jax.grad(self.log_density)(jax.tree.map(lambda part: jnp.asarray(part, float), z))
 
-        if self.periods is None:
-            return self.pairwise(term)
-        dim = len(position(self.points))
-        periods = self.periods[:dim] if np.ndim(self.periods) else [self.periods] * dim
-        lengths = jnp.array([0.0 if period is None else period for period in periods])
-        return jax.tree.map(lambda total: if_periodic(kernel, lengths, total), self.pairwise(term))
+    def snapshot(self, count: int) -> Array:
+        """What an animation draws: the first `count` particles, or a grid's centres and its density."""
+        raise TypeError("Snapshot records particles or a grid; the exact flow has neither.")
 
-    def _average(self, values: Array) -> Array:
-        axes = tuple(range(1 - position(self.points).ndim, 0))
-        if self.weights is None:
-            average = jnp.mean(values, axes, dtype=float)
-        else:
-            average = jnp.tensordot(values, self.weights, len(axes))
-        # Or XLA's reduction library takes over the arithmetic that follows, at a fifth of the speed.
-        return jax.lax.optimization_barrier(average)
+    def objective_at(self, x: Array) -> Array:
+        """J(x), as one number."""
+        if self.objective is None:
+            raise TypeError("gibbs needs an objective: give the model a method or a field named objective.")
+        return _one_number("objective", self.objective(x))
 
+    def observed_by(self: M, observer: Observer | None) -> M:
+        """The same law, in which every average is replaced by `observer(measure, f, average)`.
 
-def kernel_values(kernel: Callable[[Array], Any], offsets: Array) -> Array:
-    """`(entry, offset)`, for offsets `(coordinate, offset)`."""
-    leaves = jax.tree.leaves(at_each(kernel, offsets))
-    return jnp.concatenate([leaf.reshape(-1, offsets.shape[1]) for leaf in leaves]).astype(float)
+        This holds for every measure derived from it as well. `measure` is the one that was averaged over,
+        without the observer. For `pairwise` and `convolve`, `f` depends on the particle that asks.
+        """
+        return self if observer is self.observer else dataclasses.replace(self, observer=observer)
 
+    @property
+    def points(self) -> NoReturn:
+        """Refused: only on particles would the points be a sample of the law."""
+        raise AttributeError(
+            "mu.points and mu.weights are private to an engine: on a grid or the exact flow the points are "
+            "quadrature nodes, not a sample. Write mu.mean(lambda z: z**2) for an average, mu.pairwise for "
+            "an interaction, mu.size for N, and mu.dim for the dimension."
+        )
 
-def if_periodic(kernel: Callable[[Array], Any], periods: Array, value: Array) -> Array:
-    """`value`, if the kernel repeats where `periods` is not 0. Else the result would depend on the cut."""
-    probes = jnp.where(periods > 0, periods, 0.1)[:, None] * np.geomspace(0.003, 0.93, 12)
-    here, there = kernel_values(kernel, probes), kernel_values(kernel, probes - periods[:, None])
-    aperiodic = NumericalError("The kernel of convolve must have the periods of the position.")
-    return require(jnp.abs(here - there).max() <= 1e-5 * jnp.abs(here).max(), value, aperiodic)
+    weights = points
 
+    @abc.abstractmethod
+    def _mean(self, f: Callable[[State], T] | None) -> T: ...
 
-def gibbs_exponents(values: Array, beta: Array | float, log_prior: Array | None = None) -> Array:
-    """log(prior exp(-beta values)), shifted so that the largest is 0. NaN and +inf get no weight."""
-    usable = values < jnp.inf if log_prior is None else (values < jnp.inf) & (log_prior > -jnp.inf)
-    best = jnp.min(jnp.where(usable, values, jnp.inf))
-    best = require(best < jnp.inf, best, NumericalError("The objective is NaN or +inf at every point."))
-    best = require(best > -jnp.inf, best, NumericalError("The objective is -inf at some point."))
-    # Subtracting before scaling keeps ties equal and the largest weight finite at any beta.
-    exponents = jnp.where(usable, -beta * (values - best), -jnp.inf)
-    if log_prior is None:
-        return exponents
-    return exponents + log_prior - jnp.max(exponents + log_prior)
+    @abc.abstractmethod
+    def _positions(self) -> "Measure": ...
 
+    @abc.abstractmethod
+    def _tilted(self, potential: Potential, beta: Array | float) -> "Measure":
+        """The law reweighted by exp(-beta potential), with its `effective_share`."""
 
-def reweighted(law: Measure, beta: Array | float, log_prior: Array | None) -> Measure:
-    """The Gibbs measure of a law of positions whose weights have the logarithms `log_prior`."""
-    values = law.values()
-    unscaled = jnp.exp(gibbs_exponents(values, beta, log_prior))
-    weights = unscaled * (1 / unscaled.sum())
-    if log_prior is None:
-        share = 1 / (weights.size * jnp.sum(weights**2))
-    else:
-        share = 1 / jnp.sum(jnp.where(weights > 0, jnp.exp(2 * jnp.log(weights) - log_prior), 0))
-    return Measure(law.points, weights, law.objective, values, law.spacing, share)
+    def _gibbs(self, beta: Array | float) -> "Measure":
+        """Called on a law of positions."""
+        return self._tilted(self.objective_at, beta)
 
+    def _variance(self) -> State:
+        centre: State = self._mean(None)
+        return self._mean(lambda z: _squared_gaps(z, centre))
 
-def roughness(weights: Any, axis: int, order: int) -> Array:
-    """The L1 norm of a difference of this order: about 2^order for a spike, and small once resolved."""
-    return abs(weights.__array_namespace__().diff(weights, n=order, axis=axis)).sum()
+    def _pairwise(self, kernel: Callable[[State], T]) -> T:
+        return self._mean(kernel)
+
+    def _convolve(self, kernel: Callable[[Array], T], x: Array, factor: Potential | None) -> T:
+        return self._pairwise(convolution_term(kernel, x, factor))
+
+    @property
+    def _plain(self: M) -> M:
+        return self.observed_by(None)
+
+    def _observed(self, f: Callable[[State], T], average: T) -> T:
+        return average if self.observer is None else self.observer(self._plain, f, average)
 
 
-def resolves(weights: Array, axes: range) -> Array:
-    """Whether equally spaced weights vary slowly enough for their sums to be integrals.
+def convolution_term(
+    kernel: Callable[[Array], T], x: Array, factor: Potential | None
+) -> Callable[[State], T]:
+    """z -> kernel(x - position(z)) factor(z)."""
 
-    The limit is a Gaussian peak whose width is 0.9 spacings, which is summed to 1e-7.
-    """
-    return jnp.stack([roughness(weights, axis, 2) for axis in axes]).max() < 1.1
+    def term(other: State) -> T:
+        value = kernel(x - position(other))
+        return value if factor is None else jax.tree.map(lambda leaf: leaf * factor(other), value)
+
+    return term
+
+
+def _squared_gaps(z: State, centre: State) -> State:
+    return jax.tree.map(lambda part, mean: (part - mean) ** 2, z, centre)
+
+
+def _one_number(name: str, value: ArrayLike) -> Array:
+    array = jnp.asarray(value, float)
+    if array.size != 1:
+        raise ValueError(f"{name} must map a point to one number; got shape {array.shape}.")
+    return array.reshape(())

@@ -2,9 +2,8 @@
 
 import contextlib
 import dataclasses
-import numbers
 import textwrap
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import equinox as eqx
@@ -13,9 +12,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from meanfield.core.cloud import Cloud
 from meanfield.core.measure import Measure
 from meanfield.core.state import State, flatten, layout_of, unflatten, unless_it_varies
 from meanfield.runtime.arguments import number
+from meanfield.runtime.tracing import as_code, with_traced_numbers
 
 T = TypeVar("T")
 Equation = Callable[[State], tuple[State, Any]]
@@ -72,7 +73,6 @@ class Model(eqx.Module):
 
     def _repr_markdown_(self) -> str | None:
         """In a notebook: the parameters, and the equations in the fewest coordinates that the model takes."""
-        from meanfield.results import as_code
         from meanfield.symbolic import Equations, Untranslatable
 
         parts = len(self.state._fields) if self.state else 1
@@ -89,7 +89,7 @@ def coefficients(model: Model, t: Array, z: State, mu: Measure) -> tuple[State, 
 
 def equation_at(model: Model, t: Array, mu: Measure) -> Equation:
     """`coefficients` as a function of `z`, for many uses: a field that ignores `z` is computed only here."""
-    if shared := unless_it_varies(lambda z: model.field(z, mu), mu.points):
+    if shared := unless_it_varies(lambda z: model.field(z, mu), mu.zero):
         return lambda z: coefficients_in_field(model, t, z, *shared)
     return lambda z: coefficients(model, t, z, mu)
 
@@ -123,9 +123,16 @@ def _shaped_like(z: State, value: Any, method: str) -> State:
     return unflatten(layout_of(z), jnp.broadcast_to(array, shape))
 
 
-def measure_of(model: Model, points: State, weights: Array | None = None) -> Measure:
+def measure_of(model: Model, points: State, weights: Array | None = None) -> Cloud:
     """Weighted points as the law that `model` sees."""
-    return Measure(points, weights, objective_of(model), periods=getattr(model, "periods", None))
+    return Cloud(points, weights, objective=objective_of(model), periods=_listed_periods(model, points))
+
+
+def _listed_periods(model: Model, points: State) -> tuple[float | None, ...] | None:
+    periods = getattr(model, "periods", None)
+    if periods is None:
+        return None
+    return tuple(periods) if np.ndim(periods) else (periods,) * sum(map(len, jax.tree.leaves(points)))
 
 
 def objective_of(model: Model) -> Callable[[Array], Array] | None:
@@ -152,50 +159,3 @@ def prepared(model: Model, dim: int) -> Model:
         )
     model.validate()
     return with_traced_numbers(model)
-
-
-def with_traced_numbers(value: Any, name: str = "value") -> Any:
-    """Turn numbers into float64 arrays, so that changing one never recompiles.
-
-    An integer in a field annotated `int` stays as it is: it may be a size.
-    """
-    if isinstance(value, eqx.Module):
-        clone = object.__new__(type(value))
-        for field in dataclasses.fields(value):
-            item = getattr(value, field.name)
-            is_size = isinstance(item, int) and field.type in (int, "int", int | None, "int | None")
-            keep = is_size or field.metadata.get("static")
-            object.__setattr__(clone, field.name, item if keep else with_traced_numbers(item, field.name))
-        return clone
-    if isinstance(value, dict):
-        return {key: with_traced_numbers(item, key) for key, item in value.items()}
-    if _is_numeric(value):
-        array = np.asarray(value, dtype=np.float64)
-        if np.isnan(array).any():
-            raise ValueError(f"{name} must not be NaN; got {value!r}.")
-        return array
-    return value
-
-
-def _is_numeric(value: Any) -> bool:
-    if type(value) in (list, tuple):
-        return all(map(_is_numeric, value)) and len({np.shape(item) for item in value}) == 1
-    if isinstance(value, np.ndarray | Array):
-        return value.dtype.kind == "f"
-    return isinstance(value, numbers.Real) and not isinstance(value, bool)
-
-
-@contextlib.contextmanager
-def tracing_advice() -> Iterator[None]:
-    """Replace JAX's tracer errors by what to change."""
-    try:
-        yield
-    except (
-        jax.errors.ConcretizationTypeError,
-        jax.errors.TracerArrayConversionError,
-        jax.errors.TracerIntegerConversionError,
-    ) as error:
-        raise TypeError(
-            "A model, objective or monitor cannot be traced by JAX. Use jax.numpy in place of numpy and "
-            "math, jnp.where in place of if, and annotate sizes as int. The error above shows the line."
-        ) from error

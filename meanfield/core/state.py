@@ -47,9 +47,9 @@ def coordinate_names(layout: Any, dim: int) -> list[str]:
     return [part if size == 1 else f"{part}{index}" for part in parts for index in range(size)]
 
 
-def unless_it_varies(function: Callable[[State], Any], points: State) -> tuple[Any, ...]:
+def unless_it_varies(function: Callable[[State], Any], z: State) -> tuple[Any, ...]:
     """`(value,)` if `function` ignores the state that it is given, and `()` otherwise."""
-    one_point = jax.tree.map(lambda part: part.reshape(len(part), -1)[:, :1], points)
+    one_point = jax.tree.map(lambda part: part[:, None], z)
     try:
         return (jax.vmap(function, in_axes=-1, out_axes=None)(one_point),)
     except ValueError as error:

@@ -46,7 +46,7 @@ def survey(model: Model, t_end: Array, centre: Array) -> tuple[Any, Array]:
         t_end * np.linspace(0, 1, SCANNED_TIMES)
     )
     is_abrupt = jnp.any(jnp.abs(jnp.diff(history, 2, 0)).max(0) > 0.01 * jnp.abs(history).max(0))
-    if not unless_it_varies(lambda z: (jax.jacfwd(at, 1)(t_end, z)[0], at(t_end, z)[1]), centre[:, None]):
+    if not unless_it_varies(lambda z: (jax.jacfwd(at, 1)(t_end, z)[0], at(t_end, z)[1]), centre):
         return False, is_abrupt
     jax.eval_shape(on_a_gaussian, centre)  # Raises NoExactFlow for a field that a mixture cannot integrate.
     return jax.vmap(bend)(t_end * np.linspace(0, 1, PROBED_TIMES)).max() < 1e-9, is_abrupt

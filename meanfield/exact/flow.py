@@ -13,13 +13,7 @@ from numpy.typing import ArrayLike
 
 from meanfield import results
 from meanfield.core.laws import Law, checked_law
-from meanfield.core.model import (
-    Model,
-    objective_of,
-    periods_of,
-    prepared,
-    tracing_advice,
-)
+from meanfield.core.model import Model, objective_of, periods_of, prepared
 from meanfield.exact.affinity import flat_coefficients, survey
 from meanfield.exact.mixture import Components, MixtureMeasure, NoExactFlow
 from meanfield.monitors import Monitors, Recorder
@@ -28,6 +22,7 @@ from meanfield.runtime.compilation import compiled
 from meanfield.runtime.errors import NumericalError, explaining
 from meanfield.runtime.marching import join_trees, saved_times
 from meanfield.runtime.precision import in_float64
+from meanfield.runtime.tracing import tracing_advice
 
 if TYPE_CHECKING:
     import xarray

@@ -10,7 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from meanfield.core.measure import Measure, gibbs_exponents, resolves, reweighted
+from meanfield.core.cloud import Cloud, Nodes, gibbs_exponents, resolves, tilt, weights_of
+from meanfield.core.measure import Measure, Potential
 from meanfield.core.state import State, at_each, layout_of, position, unflatten
 from meanfield.models.objectives import Quadratic
 from meanfield.runtime.arguments import Floats
@@ -70,12 +71,14 @@ def standard_rules(dim: int) -> tuple[Floats, Floats]:
     return np.stack([np.pad(nodes, ((0, 0), padding)), other_nodes]), both / both.sum(1, keepdims=True)
 
 
-@dataclasses.dataclass(kw_only=True)
-class MixtureMeasure(Measure):
+@dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
+class MixtureMeasure(Nodes):
     """`shifted` selects a second quadrature of equal quality: comparing the two measures their error."""
 
     components: Components
     shifted: Any
+    untilted: "tuple[MixtureMeasure, Array | float] | None" = None
+    """The mixture and the beta whose Gibbs measure this is."""
 
     @classmethod
     def of(
@@ -93,52 +96,77 @@ class MixtureMeasure(Measure):
         return cls(
             unflatten(layout, points.swapaxes(0, 1).reshape(dim, -1)),
             (components.weights[:, None] * weights).ravel(),
-            objective,
+            objective=objective,
             spacing=step * jnp.sqrt(jnp.sum(roots**2, axis=(1, 2)).max() / dim),
             components=components,
             shifted=shifted,
         )
 
-    def mean(self, f: Callable[[State], Any] | None = None) -> Any:
-        if f is not None:
-            return super().mean(f)
-        return unflatten(layout_of(self.points), self.components.weights @ self.components.means)
+    def log_density(self, z: State) -> Array:
+        weights, means, covs = self.components
+        flat = jnp.hstack(jax.tree.leaves(z))
+        parts = jax.vmap(jax.scipy.stats.multivariate_normal.logpdf, (None, 0, 0))(flat, means, covs)
+        singular = NumericalError("The law has no density. Give it some width, or record only later times.")
+        has_density = (jnp.diagonal(jnp.linalg.cholesky(covs), axis1=1, axis2=2) > 0).all()
+        return jax.nn.logsumexp(parts + jnp.log(weights)) * require(has_density, jnp.ones(()), singular)
 
-    def variance(self) -> State:
+    def _mean(self, f: Callable[[State], Any] | None) -> Any:
+        if f is not None:
+            return super()._mean(f)
+        return unflatten(layout_of(self._points), self.components.weights @ self.components.means)
+
+    def _variance(self) -> State:
         weights, means, covs = self.components
         within, between = jnp.diagonal(covs, axis1=1, axis2=2), (means - weights @ means) ** 2
-        return unflatten(layout_of(self.points), weights @ (within + between))
+        return unflatten(layout_of(self._points), weights @ (within + between))
 
-    def positions(self) -> "MixtureMeasure":
-        dim, (weights, means, covs) = len(position(self.points)), self.components
+    def _positions(self) -> "MixtureMeasure":
+        if layout_of(self._points) is None:
+            return self
+        dim, (weights, means, covs) = len(position(self._points)), self.components
         return self.of(
             Components(weights, means[:, :dim], covs[:, :dim, :dim]), None, self.objective, self.shifted
         )
 
-    def gibbs(self, beta: Array | float) -> Measure:
-        law = self.positions()
+    def _tilted(self, potential: Potential, beta: Array | float, values: Array | None = None) -> Cloud:
+        if self.untilted is not None:
+            law, first = self.untilted
+            return law._tilted(lambda x: first * self.objective_at(x) + beta * potential(x), 1.0)
+        return self._zoomed_in(potential, beta)
+
+    def _gibbs(self, beta: Array | float) -> Measure:
+        law, beta = (self, beta) if self.untilted is None else (self.untilted[0], self.untilted[1] + beta)
         if type(self.objective) is Quadratic:
             tilted, log_mass = _tilted(law.components, self.objective, beta)
             share = jnp.exp(2 * log_mass - _tilted(law.components, self.objective, 2 * beta)[1])
             return dataclasses.replace(
-                self.of(tilted, None, self.objective, self.shifted), effective_share=share
+                self.of(tilted, None, self.objective, self.shifted),
+                effective_share=share,
+                untilted=(law, beta),
             )
+        return self._zoomed_in(self.objective_at, beta)
+
+    def _zoomed_in(self, potential: Potential, beta: Array | float) -> Cloud:
+        law, layout = self, layout_of(self._points)
         if (dim := law.components.means.shape[1]) not in ZOOMS:
             raise NoExactFlow(
                 f"The exact flow integrates a general objective in at most {max(ZOOMS)} dimensions; got {dim}. "
                 "Use a Quadratic, or particles."
             )
-        zoom = functools.partial(law._zoomed, beta)
+        zoom = functools.partial(law._zoomed, lambda flat: potential(unflatten(layout, flat)), beta)
         points, log_prior = jax.vmap(zoom)(law.components.means, law.components.roots())
         log_prior += jnp.log(law.components.weights).reshape(-1, *[1] * dim)
-        weighted = reweighted(Measure(points.swapaxes(0, 1), None, self.objective), beta, log_prior)
-        weights = jnp.asarray(weighted.weights)
+        nodes = unflatten(layout, points.swapaxes(0, 1))
+        weighted = tilt(Nodes(nodes, objective=self.objective), at_each(potential, nodes), beta, log_prior)
+        weights = weights_of(weighted)
         too_sharp = NumericalError("The Gibbs weight has several peaks too narrow to integrate. Lower beta.")
         return dataclasses.replace(
-            weighted, weights=require(resolves(weights, range(1, dim + 1)), weights, too_sharp)
+            weighted, _weights=require(resolves(weights, range(1, dim + 1)), weights, too_sharp)
         )
 
-    def _zoomed(self, beta: Array | float, mean: Array, root: Array) -> tuple[Array, Array]:
+    def _zoomed(
+        self, potential: Potential, beta: Array | float, mean: Array, root: Array
+    ) -> tuple[Array, Array]:
         """Even nodes on the part of one component that carries its Gibbs weight, and their log weights."""
         dim, count = len(mean), EVEN_NODES[len(mean)]
         even = np.linspace(0, 1, count)
@@ -149,7 +177,7 @@ class MixtureMeasure(Measure):
 
         def narrowed(_: int, axes: Array) -> Array:
             points, log_density = placed(axes)
-            matters = gibbs_exponents(at_each(self.objective_at, points), beta, log_density) > -NEGLIGIBLE
+            matters = gibbs_exponents(at_each(potential, points), beta, log_density) > -NEGLIGIBLE
             rows = jnp.stack([jnp.moveaxis(matters, a, 0).reshape(count, -1).any(1) for a in range(dim)])
             ends = jnp.stack([jnp.argmax(rows, 1) - 1, count - jnp.argmax(rows[:, ::-1], 1)], 1)
             low, high = jnp.take_along_axis(axes, jnp.clip(ends, 0, count - 1), 1).T

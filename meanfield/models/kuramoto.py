@@ -58,10 +58,8 @@ class Kuramoto(Model):
         return np.arange(1.0, 1 + np.size(self.harmonics))
 
     def _modes(self, mu: Measure) -> tuple[Array, Array]:
-        if len(mu.points) != 1:
-            raise ValueError(
-                f"law must be that of one angle for Kuramoto; it has {len(mu.points)} coordinates."
-            )
+        if mu.dim != 1:
+            raise ValueError(f"law must be that of one angle for Kuramoto; it has {mu.dim} coordinates.")
         return mu.mean(lambda z: (jnp.cos(self._orders * z), jnp.sin(self._orders * z)))
 
 

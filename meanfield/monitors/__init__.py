@@ -15,20 +15,12 @@ from jax import Array
 
 from meanfield.core.laws import Samples
 from meanfield.core.measure import Measure
-from meanfield.core.model import (
-    Model,
-    coefficients,
-    diffusion_matrix,
-    measure_of,
-    prepared,
-    tracing_advice,
-    with_traced_numbers,
-)
+from meanfield.core.model import Model, coefficients, diffusion_matrix, measure_of, prepared
 from meanfield.core.state import State, flatten, layout_of, unflatten
-from meanfield.fokker_planck.space.quadrature import GridMeasure
 from meanfield.runtime.compilation import compiled
 from meanfield.runtime.precision import in_float64
 from meanfield.runtime.purity import require_repeatable
+from meanfield.runtime.tracing import tracing_advice, with_traced_numbers
 
 Monitor = Callable[[Any, Array, Measure], Any]
 Monitors = Mapping[str, Monitor | None] | None
@@ -115,11 +107,7 @@ class Snapshot(eqx.Module):
     count: int = 1000
 
     def __call__(self, model: Model, t: Array, mu: Measure) -> Array:
-        if isinstance(mu, GridMeasure):
-            return jnp.concatenate([flatten(mu.points), mu.masses[None] / jnp.exp(mu.window.log_width.sum())])
-        if mu.weights is not None:
-            raise TypeError("Snapshot records particles or a grid; the exact flow has neither.")
-        return flatten(mu.points)[:, : self.count]
+        return mu.snapshot(self.count)
 
 
 class Generator(eqx.Module):
@@ -187,7 +175,7 @@ class Recorder(eqx.Module):
         return {name: _as_array(monitor.rate(model, t, mu)) for name, monitor in self.residuals.items()}
 
     def observe(self, model: Model, t: Array, mu: Measure, integrals: dict[str, Array]) -> dict[str, Array]:
-        z = jax.tree.map(lambda part: jnp.zeros(len(part)), mu.points)
+        z = mu.zero
         require_repeatable(
             lambda: coefficients(model, t, z, measure_of(model, jax.tree.map(lambda part: part[:, None], z)))
         )

@@ -13,11 +13,10 @@ import numpy as np
 from jax.tree_util import KeyPath
 from jaxtyping import PyTree
 
-from meanfield.core.model import with_traced_numbers
-from meanfield.results import as_code
 from meanfield.runtime.arguments import Floats
 from meanfield.runtime.files import check_destination, read_archive, write_archive
 from meanfield.runtime.fingerprints import as_numbers, fingerprint, is_key, toolkit_digest
+from meanfield.runtime.tracing import as_code, with_traced_numbers
 
 FORMAT_VERSION = 1
 LONGEST_GAP = 60.0

@@ -30,36 +30,53 @@ def any_objective(x: Array) -> Array:
     return x[0]
 
 
-@dataclasses.dataclass(kw_only=True)
+@dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
 class AnyLaw(Measure):
     """Stands for every law while a function is traced. `unused` holds free integration variables."""
 
+    example: State
     unused: list[State]
     of_position: bool = False
-    beta: Any = None
+    log_weight: Callable[[State], Array] | None = None
 
-    def mean(self, f: Callable[[State], Any] | None = None) -> Any:
+    @property
+    def zero(self) -> State:
+        return jax.tree.map(jnp.zeros_like, self._seen(self.example))
+
+    def _seen(self, z: State) -> State:
+        return position(z) if self.of_position else z
+
+    def _integral(self, f: Callable[[State], Any]) -> Any:
+        """The average of a function of the whole state, before any reweighting."""
         if not self.unused:
             raise Untranslatable(f"Averages are nested more than {DEEPEST_NESTING} deep.")
         z = self.unused.pop()
-        point = position(z) if self.of_position else z
-        values = point if f is None else f(point)
+        values = f(z)
         self.unused.append(z)
-        weight = 1.0 if self.beta is None else jnp.exp(-self.beta * any_objective(position(z)))
-        mass = 1.0 if self.beta is None else average_over(flatten(z), weight)
-        return jax.tree.map(lambda value: average_over(flatten(z), weight * value) / mass, values)
+        return jax.tree.map(lambda value: average_over(flatten(z), 1.0 * value), values)
 
-    def pairwise(self, kernel: Callable[[State], Any]) -> Any:
-        return self.mean(kernel)
+    def _mean(self, f: Callable[[State], Any] | None) -> Any:
+        def values(z: State) -> Any:
+            return self._seen(z) if f is None else f(self._seen(z))
 
-    def positions(self) -> "AnyLaw":
+        if (log_weight := self.log_weight) is None:
+            return self._integral(values)
+        sums = self._integral(lambda z: jax.tree.map(lambda value: jnp.exp(log_weight(z)) * value, values(z)))
+        return jax.tree.map(lambda total: total / self._integral(lambda z: jnp.exp(log_weight(z))), sums)
+
+    def _positions(self) -> "AnyLaw":
         return dataclasses.replace(self, of_position=True)
 
-    def gibbs(self, beta: Array | float) -> "AnyLaw":
-        law = self.positions()
-        first, second = (law.mean(lambda x, k=k: jnp.exp(-k * beta * any_objective(x))) for k in (1, 2))  # type: ignore[misc]
-        total = beta if self.beta is None else beta + self.beta
-        return dataclasses.replace(law, beta=total, effective_share=first**2 / second)
+    def _gibbs(self, beta: Array | float) -> "AnyLaw":
+        return self._tilted(any_objective, beta)
+
+    def _tilted(self, potential: Callable[[State], Array], beta: Array | float) -> "AnyLaw":
+        def log_weight(z: State) -> Array:
+            own = -beta * potential(self._seen(z))
+            return own if self.log_weight is None else own + self.log_weight(z)
+
+        first, second = self._integral(lambda z: (jnp.exp(log_weight(z)), jnp.exp(2 * log_weight(z))))
+        return dataclasses.replace(self, log_weight=log_weight, effective_share=first**2 / second)
 
 
 class Averages:

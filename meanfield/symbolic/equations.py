@@ -12,19 +12,12 @@ import sympy as sp
 from jax import Array
 from jax.typing import ArrayLike
 
-from meanfield.core.model import (
-    MatrixNoise,
-    Model,
-    coefficients_in_field,
-    measure_of,
-    objective_of,
-    prepared,
-    tracing_advice,
-)
+from meanfield.core.model import MatrixNoise, Model, coefficients_in_field, measure_of, objective_of, prepared
 from meanfield.core.state import State, coordinate_names, flatten, position, unflatten, unless_it_varies
 from meanfield.monitors import Monitor
 from meanfield.runtime.arguments import Floats, whole_number
 from meanfield.runtime.precision import in_float64
+from meanfield.runtime.tracing import tracing_advice
 from meanfield.symbolic.averages import OBJECTIVE, AnyLaw, Averages, as_latex
 from meanfield.symbolic.translation import Symbols, Untranslatable, exact, symbolic, translate
 
@@ -191,7 +184,9 @@ class Equations:
         def traced(numbers: Model, t: Array, flat: Array, variables: Array, *extra: Any) -> Any:
             model = eqx.combine(numbers, self._rest)
             z, *unused = (unflatten(model.state, row) for row in (flat, *variables))
-            return function(model, t, z, AnyLaw(z, objective=objective_of(model), unused=unused), *extra)
+            return function(
+                model, t, z, AnyLaw(example=z, objective=objective_of(model), unused=unused), *extra
+            )
 
         arrays = (np.array(symbols, object) for symbols in (self.t, self.state, self.averages.variables))
         with tracing_advice():
@@ -204,7 +199,7 @@ def _field_shapes(model: Model, points: State) -> tuple[Any, bool]:
 
     def field(points: State) -> Any:
         mu = measure_of(model, points)
-        varies.append(not unless_it_varies(lambda z: model.field(z, mu), points))
+        varies.append(not unless_it_varies(lambda z: model.field(z, mu), mu.zero))
         return model.field(jax.tree.map(lambda part: part[:, 0], points), mu)
 
     return jax.eval_shape(field, points), varies[0]

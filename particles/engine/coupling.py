@@ -9,9 +9,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from meanfield.core.cloud import points_of, weights_of
 from meanfield.core.laws import Law
 from meanfield.core.measure import Measure
-from meanfield.core.model import Model, measure_of, objective_of, tracing_advice
+from meanfield.core.model import Model, measure_of, objective_of
 from meanfield.core.state import State, flatten, position, unflatten
 from meanfield.exact.flow import has_exact_flow
 from meanfield.exact.mixture import Components, MixtureMeasure
@@ -20,6 +21,7 @@ from meanfield.runtime.arguments import require_memory, whole_number
 from meanfield.runtime.checkpoints import Checkpoint, Location
 from meanfield.runtime.compilation import compiled
 from meanfield.runtime.precision import in_float64
+from meanfield.runtime.tracing import tracing_advice
 from particles.engine.simulation import COPIES_OF_STATE, labelled, planned, run
 from particles.engine.swarm import Clouds, Swarm
 
@@ -97,8 +99,7 @@ class CoupledSwarm(eqx.Module):
 
     def limit_positions(self, limit: Any) -> tuple[Array, Array]:
         law = self.law(limit).positions()
-        count = law.points.shape[1]
-        return law.points.T, jnp.full(count, 1 / count) if law.weights is None else law.weights
+        return points_of(law).T, weights_of(law)
 
 
 def _sigma_points(components: Components, layout: Any, dt: Array) -> tuple[State, State]:

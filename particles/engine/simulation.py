@@ -11,7 +11,7 @@ import numpy as np
 
 from meanfield import results
 from meanfield.core.laws import Law, checked_law
-from meanfield.core.model import Model, measure_of, periods_of, prepared, tracing_advice
+from meanfield.core.model import Model, measure_of, periods_of, prepared
 from meanfield.core.state import State, position, unflatten
 from meanfield.monitors import Monitors, Recorder
 from meanfield.runtime.arguments import Floats, number, one_of, require_memory, whole_number
@@ -19,6 +19,7 @@ from meanfield.runtime.checkpoints import Checkpoint, Location
 from meanfield.runtime.errors import explaining
 from meanfield.runtime.marching import System, join_trees, march, one_step, saved_times, traced_step
 from meanfield.runtime.precision import in_float64
+from meanfield.runtime.tracing import tracing_advice
 from particles.engine import sharding
 from particles.engine.increments import SAMPLERS
 from particles.engine.schemes import SCHEMES

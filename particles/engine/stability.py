@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from meanfield.core.cloud import Cloud, points_of
 from meanfield.core.measure import Measure
 from meanfield.core.model import Model, coefficients_in_field
 from meanfield.core.state import State, at_each, flatten, layout_of, unflatten
@@ -34,7 +35,11 @@ def drift_jacobians(model: Model, t: Array, mu: Measure) -> Array:
         def probed_drifts(probed: Array) -> Array:
             parts = unflatten(layout_of(z), probed)
             state = jax.tree.map(lambda part, head: part.at[: len(head)].set(head), z, parts)
-            alone = Measure(jax.tree.map(lambda part: part[:, None], state), None, mu.objective, jnp.zeros(1))
+            alone = Cloud(
+                jax.tree.map(lambda part: part[:, None], state),
+                objective=mu.objective,
+                known_values=jnp.zeros(1),
+            )
             drifts = (
                 coefficients_in_field(model, t, state, f)[0] for f in (field, model.field(state, alone))
             )
@@ -42,7 +47,7 @@ def drift_jacobians(model: Model, t: Array, mu: Measure) -> Array:
 
         return jax.jacfwd(probed_drifts)(flatten(_heads(z)))
 
-    probes = jax.tree.map(lambda part: part[:, :PROBED_PARTICLES], mu.points)
+    probes = jax.tree.map(lambda part: part[:, :PROBED_PARTICLES], points_of(mu))
     return jnp.moveaxis(at_each(jacobians, probes), -1, 1)
 
 

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from meanfield.core.measure import Measure
+from meanfield.core.cloud import Cloud, weights_of
 from meanfield.runtime.arguments import number
 from particles.optimize.optimizer import Agents, Optimizer, running_mean
 from particles.optimize.schedules import EffectiveSize, Geometric
@@ -76,7 +76,7 @@ class Adaptive(eqx.Module):
         beta, log_beta = self._beta(state, values, pace)
         after = self.optimizer.replace(beta=beta).tell(before, values)
         offsets = self.optimizer.ask(before) - before.consensus
-        weights = jnp.asarray(Measure(offsets.T, known_values=values).gibbs(beta).weights)
+        weights = weights_of(Cloud(offsets.T, known_values=values).gibbs(beta))
         axes, growth = _adapt(state.axes, offsets, weights - 1 / len(values))
         stride = jnp.maximum(pace**2, self.stride) * (after.consensus - before.consensus)
         consensus = state.consensus + _along(state.axes, stride)

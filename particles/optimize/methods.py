@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from meanfield.core.cloud import Cloud
 from meanfield.core.measure import Measure
 from meanfield.core.model import Model
 from meanfield.core.schedules import at_time
@@ -44,7 +45,7 @@ class ModelOptimizer(Optimizer):
 
     def _move(self, state: Agents, told: Measure) -> Agents:
         if self.smoothing is not None:
-            told = Measure(state.consensus[:, None], known_values=jnp.zeros(1))
+            told = Cloud(state.consensus[:, None], known_values=jnp.zeros(1))
         parts, layout = jax.tree.flatten(state.points)
         dw = jax.tree.unflatten(layout, [self._increment(state, part) for part in range(len(parts))])
         model = self.model(cast(float, state.beta), at_time(self.sigma, state.iteration))

@@ -12,9 +12,9 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from meanfield.core.model import tracing_advice, with_traced_numbers
 from meanfield.runtime.arguments import Floats
 from meanfield.runtime.compilation import compiled
+from meanfield.runtime.tracing import tracing_advice, with_traced_numbers
 from particles.optimize.space import Space
 
 MOST_PROBES = 2

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
+from meanfield.core.cloud import Cloud
 from meanfield.core.measure import Measure
 from meanfield.core.schedules import at_time
 from meanfield.core.state import State, position
@@ -105,7 +106,7 @@ class Optimizer(eqx.Module):
             raise ValueError(f"values must have shape {batch.shape[1:]}, one an agent; got {values.shape}.")
         k, values = state.iteration, values.ravel()
         beta = self.beta.beta(k, values) if isinstance(self.beta, EffectiveSize) else at_time(self.beta, k)
-        told = Measure(batch, known_values=values)
+        told = Cloud(batch, known_values=values)
         consensus = told.gibbs(beta).mean()
         if self.smoothing is not None:
             consensus = running_mean(state.consensus, consensus, self.smoothing, k)

@@ -8,12 +8,12 @@ import jax
 import numpy as np
 from numpy.typing import ArrayLike
 
-from meanfield.core.model import with_traced_numbers
 from meanfield.runtime.arguments import Floats, number, require_memory, whole_number
 from meanfield.runtime.compilation import compiled
 from meanfield.runtime.errors import NumericalError
 from meanfield.runtime.marching import march
 from meanfield.runtime.precision import in_float64
+from meanfield.runtime.tracing import with_traced_numbers
 from particles.optimize.adaptive import Adaptive
 from particles.optimize.objective import Objective
 from particles.optimize.optimizer import Optimizer

@@ -8,10 +8,10 @@ import jax.numpy as jnp
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from meanfield.core.model import tracing_advice, with_traced_numbers
 from meanfield.runtime.arguments import Floats, finite_array, whole_number
 from meanfield.runtime.compilation import compiled
 from meanfield.runtime.precision import in_float64
+from meanfield.runtime.tracing import tracing_advice, with_traced_numbers
 
 LINES = 8
 RADII = np.unique(np.concatenate([np.logspace(-5, 8, 2601), np.linspace(0.002, 20, 10_000)]).round(12))

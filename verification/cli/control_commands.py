@@ -160,8 +160,9 @@ def _write(
     reference: "Reference | None",
     run: dict[str, object],
 ) -> None:
-    from meanfield.results import as_code, versions
+    from meanfield.results import versions
     from meanfield.runtime.files import replacing
+    from meanfield.runtime.tracing import as_code
     from particles.control.plots import overview
 
     record = {

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 from meanfield.core.laws import Law, checked_law
 from meanfield.core.model import Model, prepared
-from meanfield.results import as_code
 from meanfield.runtime.arguments import number, one_of, whole_number
+from meanfield.runtime.tracing import as_code
 from verification.core.finding import Evidence, Finding, Premise, Verdict, agreed, weakest
 
 ENGINES = ("exact", "grid", "particles")

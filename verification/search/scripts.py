@@ -14,8 +14,8 @@ import jax
 import numpy as np
 
 from meanfield.core.laws import PointMass
-from meanfield.results import as_code
 from meanfield.runtime.purity import is_library
+from meanfield.runtime.tracing import as_code
 
 LAMBDA = "<lambda>"
 

@@ -8,14 +8,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from meanfield.core.measure import if_periodic, kernel_values
+from meanfield.core.cloud import kernel_values, require_periodic
 from meanfield.core.state import at_each
-from meanfield.fokker_planck.space.grid import GHOSTS, Grid, Window, along
+from meanfield.fokker_planck.space.grid import GHOSTS, Grid, Window, interpolate
 from meanfield.runtime.errors import NumericalError, require
-
-TAPS = np.arange(1 - GHOSTS, 1 + GHOSTS)
-"""The nodes that interpolate between nodes 0 and 1."""
-_LAGRANGE = np.linalg.inv(np.vander(TAPS.astype(float)))
 
 
 def convolved(kernel: Callable[[Array], Any], x: Array, sources: Array, grid: Grid, window: Window) -> Any:
@@ -42,7 +38,7 @@ def convolved(kernel: Callable[[Array], Any], x: Array, sources: Array, grid: Gr
     outside = NumericalError("On a grid, convolve reads only points in the window. Use pairwise for others.")
     place = require(inside, place, outside)
     if wraps.any():
-        place = if_periodic(kernel, widths * np.array(cells) * wraps, place)
+        place = require_periodic(kernel, widths * np.array(cells) * wraps, place)
     too_narrow = NumericalError(
         "The kernel of convolve has a peak narrower than a cell. Raise cells, or widen it."
     )
@@ -50,7 +46,7 @@ def convolved(kernel: Callable[[Array], Any], x: Array, sources: Array, grid: Gr
 
     def read(values: Array) -> Array:
         table = jnp.fft.irfftn(jnp.fft.rfftn(jnp.asarray(values, float), axes=axes) * spectrum, lengths, axes)
-        return _interpolated(table, place)
+        return interpolate(table, place, points=2 * GHOSTS)
 
     return jax.tree.map(read, at_each(kernel, offsets))
 
@@ -59,16 +55,6 @@ def _smooth_length(size: int) -> int:
     from scipy.fft import next_fast_len
 
     return int(next_fast_len(size, real=True))
-
-
-def _interpolated(table: Array, place: Array) -> Array:
-    """The last axes of `table`, which wrap round, at fractional indices."""
-    dim, below = len(place), jnp.floor(place)
-    nodes = [along((below[a].astype(int) + TAPS) % table.shape[a - dim], a, dim) for a in range(dim)]
-    values = table[(..., *nodes)]
-    for fraction in (place - below)[::-1]:
-        values = jnp.sum(values * jnp.polyval(_LAGRANGE, fraction), -1)
-    return values
 
 
 def _is_resolved(kernel: Callable[[Array], Any], widths: Array) -> Array:

@@ -10,7 +10,7 @@ from jax import Array
 
 from meanfield.core.model import Equation, MatrixNoise, diffusion_matrix
 from meanfield.core.state import at_each, coordinate, layout_of, unless_it_varies
-from meanfield.fokker_planck.space.grid import Grid, Window, along, centres, faces, span, stencil
+from meanfield.fokker_planck.space.grid import CELL_SLOPE, Grid, Window, along, centres, faces, span, stencil
 from meanfield.fokker_planck.space.quadrature import GridMeasure
 
 # Weights on the six cells around a face: fifth-order upwinding is CENTRAL - sign(velocity) UPWIND.
@@ -18,7 +18,6 @@ CENTRAL = np.array([1, -8, 37, 37, -8, 1]) / 60
 UPWIND = np.array([-1, 5, -10, 10, -5, 1]) / 60
 FACE_SLOPE = np.array([-2, 25, -245, 245, -25, 2]) / 180
 FACE_VALUE = np.array([-1, 7, 7, -1]) / 12
-CELL_SLOPE = np.array([1, -8, 0, 8, -1]) / 12
 GAUSS_NODE = 1 / np.sqrt(12)
 
 # The time step times these gives the share of the integrator's stable range that a term uses.
@@ -82,7 +81,7 @@ def _face_velocity(
     stretching = motion.log_width[axis] * along(nodes[axis], axis, len(nodes))
 
     def velocity(nodes: Sequence[Array]) -> Array:
-        states = window.states(layout_of(mu.points), nodes)
+        states = window.states(layout_of(mu.zero), nodes)
         drift = at_each(lambda z: coordinate(equation(z)[0], axis), states)
         return (drift - motion.centre[axis]) * jnp.exp(-window.log_width[axis]) - stretching
 
@@ -103,10 +102,10 @@ def _spreads(
         return {(axis, axis): (coordinate(noise, axis) / widths[axis]) ** 2 / 2 for axis in grid.axes}
 
     def on_nodes(nodes: Sequence[Array]) -> Any:
-        return at_each(entries, mu.window.states(layout_of(mu.points), nodes))
+        return at_each(entries, mu.window.states(layout_of(mu.zero), nodes))
 
     slopes: dict[int, Any] = {}
-    if constant := unless_it_varies(entries, mu.points):
+    if constant := unless_it_varies(entries, mu.zero):
         averages = constant[0]
     else:
         averages, slopes = _average_and_slopes(on_nodes, [centres(n) for n in grid.cells], grid.axes)

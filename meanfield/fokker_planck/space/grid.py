@@ -1,5 +1,6 @@
 """The cells, where they lie, and stencils on them."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -12,6 +13,7 @@ from meanfield.core.state import State, coordinate_names, unflatten
 from meanfield.runtime.arguments import Floats
 
 GHOSTS = 3
+CELL_SLOPE = np.array([1, -8, 0, 8, -1]) / 12
 
 # Row k gives the cubic through the four cells nearest a wall, 3 - k cells beyond it.
 _EXTRAPOLATION = np.array([[20, -45, 36, -10], [10, -20, 15, -4], [4, -6, 4, -1]], float)
@@ -105,3 +107,20 @@ def stencil(padded: Array, axis: int, weights: Sequence[Any], size: int) -> Any:
         if np.any(weight)
     ]
     return sum(terms[1:], terms[0])
+
+
+def interpolate(table: Array, place: Array, points: int) -> Array:
+    """The last axes of `table`, which wrap round, at the fractional indices `place`.
+
+    Lagrange's polynomial through `points` nodes an axis. At a node it gives that node's value exactly, even
+    if the neighbours' values are larger by hundreds of orders.
+    """
+    rounding = jax.lax.stop_gradient(place - jnp.round(place))
+    place = place - jnp.where(jnp.abs(rounding) < 1e-6, rounding, 0)
+    dim, below, taps = len(place), jnp.floor(place), np.arange(points) + 1 - points // 2
+    nodes = [along((below[a].astype(int) + taps) % table.shape[a - dim], a, dim) for a in range(dim)]
+    values = table[(..., *nodes)]
+    others = np.array([np.delete(taps, index) for index in range(points)]).T
+    for fraction in (place - below)[::-1]:
+        values = jnp.sum(values * (math.prod(fraction - others) / (taps - others).prod(0)), -1)
+    return values

@@ -3,21 +3,36 @@
 import dataclasses
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import TypeVar
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from meanfield.core.measure import Measure, gibbs_exponents, resolves
-from meanfield.core.model import Model, objective_of
-from meanfield.core.state import State, at_each, position
+from meanfield.core.cloud import Cloud, Nodes, gibbs_exponents, resolves, weights_of
+from meanfield.core.measure import Measure, Potential
+from meanfield.core.model import Model, measure_of
+from meanfield.core.state import State, at_each, flatten, layout_of, position, unflatten
 from meanfield.fokker_planck.space.convolution import convolved
-from meanfield.fokker_planck.space.grid import GHOSTS, Grid, Window, along, centres, span, stencil
+from meanfield.fokker_planck.space.grid import (
+    CELL_SLOPE,
+    GHOSTS,
+    Grid,
+    Window,
+    along,
+    centres,
+    interpolate,
+    span,
+    stencil,
+)
 from meanfield.runtime.arguments import Floats
 from meanfield.runtime.errors import NumericalError, require
 
+T = TypeVar("T")
 WEIGHT_AT_EDGE = 1e-5
+EMPTY = 1e-100
+"""The square root of a density that counts as 0."""
 LOOKOUT_NODES = {1: 256, 2: 32, 3: 12, 4: 8}
 
 
@@ -47,66 +62,126 @@ def node_weights(grid: Grid, masses: Array, subcells: int) -> Array:
     return masses * (1 / masses.sum())
 
 
-@dataclasses.dataclass(kw_only=True)
-class GridMeasure(Measure):
-    """One node a cell for the whole state, and several for the position, where Gibbs weights are sharp."""
+@dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
+class GridMeasure(Nodes):
+    """A density given by the probabilities `masses` of its cells.
+
+    Averages use `nodes_per_cell` nodes on each axis: one for the whole state, and `grid.subcells` for the
+    marginal of the position, where Gibbs weights are sharp.
+    """
 
     grid: Grid
     window: Window
     masses: Array
+    nodes_per_cell: int = 1
 
     @classmethod
     def of(cls, model: Model, grid: Grid, window: Window, masses: Array) -> "GridMeasure":
+        """The law of the state of `model`."""
         points = window.states(model.state, [centres(n) for n in grid.cells])
-        weights = node_weights(grid, masses, 1)
-        return cls(points, weights, objective_of(model), grid=grid, window=window, masses=masses)
+        cloud = measure_of(model, points)
+        settings = {"objective": cloud.objective, "periods": cloud.periods, "grid": grid, "window": window}
+        return cls(points, node_weights(grid, masses, 1), masses=masses, **settings)  # type: ignore[arg-type]
 
-    def positions(self) -> Measure:
-        dim, fine = len(position(self.points)), self.grid.subcells
+    def snapshot(self, count: int) -> Array:
+        density = self.masses[None] / jnp.exp(self.window.log_width.sum())
+        return jnp.concatenate([flatten(self._points), density])
+
+    def log_density(self, z: State) -> Array:
+        if self.is_reweighted:
+            return super().log_density(z)
+        return 2 * jnp.log(jnp.maximum(self._read(self._root_density(), z), EMPTY))
+
+    def score(self, z: State) -> State:
+        # Differences of the square root stay tame in the tails, where cells are empty to rounding.
+        table, widths = self._root_density(), jnp.exp(self.window.log_width)
+        slopes = [
+            self._read(self.grid.smoothed(table, a, CELL_SLOPE), z) / widths[a] for a in range(table.ndim)
+        ]
+        root = jnp.exp(self.log_density(z) / 2)
+        return unflatten(
+            layout_of(self._points), jnp.where(root > 2 * EMPTY, 2 * jnp.stack(slopes) / root, 0)
+        )
+
+    def _root_density(self) -> Array:
+        """sqrt(rho) at the cell centres."""
+        volumes = node_weights(self.grid, jnp.ones(self.masses.shape), 1) * self.masses.size
+        volumes *= jnp.exp(self.window.log_width[: self.masses.ndim].sum())
+        return jnp.sqrt(jnp.maximum(node_weights(self.grid, self.masses, 1) / volumes, 0))
+
+    def _read(self, table: Array, z: State) -> Array:
+        """Values at the cell centres, interpolated to `z` by cubics; 0 outside the window."""
+        offsets = jnp.hstack(jax.tree.leaves(z)) - self.window.centre[: table.ndim]
+        for axis, period in enumerate(self.periods or ()):
+            if period is not None:
+                offsets = offsets.at[axis].add(-period * jnp.round(offsets[axis] / period))
+        cells = np.array(table.shape)
+        place = offsets * jnp.exp(-self.window.log_width[: table.ndim]) + (cells - 1) / 2
+        for axis in range(table.ndim):
+            table = self.grid.padded(table, axis)
+        inside = jnp.all(jnp.abs(place - (cells - 1) / 2) <= cells / 2 + 1e-6)
+        return jnp.where(inside, interpolate(table, place + GHOSTS, points=4), 0)
+
+    def _positions(self) -> Measure:
+        dim, fine = len(position(self._points)), self.grid.subcells
+        if self.is_reweighted or (self.nodes_per_cell, self.masses.ndim) == (fine, dim):
+            return super()._positions()
         marginal = self.masses.sum(tuple(self.grid.axes[dim:]))
-        points = self.window.states(None, [centres(n * fine) / fine for n in marginal.shape])
-        spacing = jnp.exp(self.window.log_width[:dim].mean()) / fine
-        return Measure(points, node_weights(self.grid, marginal, fine), self.objective, spacing=spacing)
+        return dataclasses.replace(
+            self,
+            _points=self.window.states(None, [centres(n * fine) / fine for n in marginal.shape]),
+            _weights=node_weights(self.grid, marginal, fine),
+            periods=self.periods and self.periods[:dim],
+            spacing=jnp.exp(self.window.log_width[:dim].mean()) / fine,
+            masses=marginal,
+            nodes_per_cell=fine,
+        )
 
-    def convolve(
-        self, kernel: Callable[[Array], Any], x: Array, factor: Callable[[State], Array] | None = None
-    ) -> Any:
-        dim, sources = len(position(self.points)), jnp.asarray(self.weights)
+    def _convolve(self, kernel: Callable[[Array], T], x: Array, factor: Potential | None) -> T:
+        if self.nodes_per_cell > 1:
+            return super()._convolve(kernel, x, factor)
+        dim, sources = len(position(self._points)), weights_of(self)
         if factor is not None:
-            sources *= at_each(factor, self.points)
-        sources = sources.sum(tuple(range(dim - len(self.grid.cells), 0)))
+            sources *= at_each(factor, self._points)
+        sources = sources.sum(tuple(range(dim - self.masses.ndim, 0)))
         return convolved(kernel, jnp.broadcast_to(jnp.asarray(x), dim), sources, self.grid, self.window)
 
-    def gibbs(self, beta: Array | float) -> Measure:
-        weighted = super().gibbs(beta)
-        weights = jnp.asarray(weighted.weights)
-        axes = range(weights.ndim)
-        if moving := [axis for axis in axes if self.grid.follows[axis]]:
-            fine = self.grid.subcells
+    def _tilted(self, potential: Potential, beta: Array | float, values: Array | None = None) -> Cloud:
+        values = at_each(potential, self._points) if values is None else values
+        tilted, fine = super()._tilted(potential, beta, values), self.nodes_per_cell
+        weights = weights_of(tilted)
+        if moving := [axis for axis in range(self.dim) if self.grid.follows[axis]]:
             rim = sum(span(weights, a, 0, fine).sum() + span(weights, a, -fine, None).sum() for a in moving)
             outside = WindowTooSmall(
                 "The Gibbs weight exp(-beta J) rho lies in a tail that the window does not hold. Lower "
                 "beta, start nearer the minimiser, or use the exact flow."
             )
-            weights = require((rim < WEIGHT_AT_EDGE) & self._nothing_beyond(beta, moving), weights, outside)
+            beyond = self._peak_beyond(potential, beta, values, moving)
+            weights = require((rim < WEIGHT_AT_EDGE) & (beyond < 10 * WEIGHT_AT_EDGE), weights, outside)
         too_sharp = NumericalError(
-            f"The Gibbs weight exp(-beta J) rho is narrower than a cell's {self.grid.subcells} nodes can "
-            "resolve. Raise cells or subcells, lower beta, or use the exact flow."
+            f"The Gibbs weight exp(-beta J) rho is narrower than a cell's {fine} nodes can resolve. "
+            "Raise cells or subcells, lower beta, or use the exact flow."
         )
-        return dataclasses.replace(weighted, weights=require(resolves(weights, axes), weights, too_sharp))
+        weights = require(resolves(weights, range(weights.ndim)), weights, too_sharp)
+        return dataclasses.replace(tilted, _weights=weights)
 
-    def _nothing_beyond(self, beta: Array | float, moving: list[int]) -> Array:
-        """Whether no deeper well within four windows would outweigh this one, were the tails Gaussian."""
-        dim, law = len(position(self.points)), self.positions()
+    def _peak_beyond(
+        self, potential: Potential, beta: Array | float, values: Array, moving: list[int]
+    ) -> Array:
+        """The highest value of exp(-beta potential) rho outside the window, relative to the highest of all.
+
+        The density is extended by Gaussian tails to four times the window, to notice a deeper well there.
+        """
+        count = LOOKOUT_NODES[self.dim]
         nodes = [
-            centres(LOOKOUT_NODES[dim]) / LOOKOUT_NODES[dim] * n * (4 if axis in moving else 1)
-            for axis, n in enumerate(self.grid.cells[:dim])
+            centres(count) / count * n * (4 if axis in moving else 1)
+            for axis, n in enumerate(self.grid.cells[: self.dim])
         ]
-        points, mesh = self.window.states(None, nodes), np.meshgrid(*nodes, indexing="ij")
+        points, mesh = self.window.states(layout_of(self._points), nodes), np.meshgrid(*nodes, indexing="ij")
         beyond = np.any([np.abs(mesh[axis]) > self.grid.cells[axis] / 2 for axis in moving], axis=0)
-        mean, variance = law.mean(), law.variance()
-        scores = at_each(lambda x: jnp.sum((x - mean) ** 2 / variance), points)[beyond]
-        values = jnp.append(law.values(), at_each(self.objective_at, points)[beyond])
-        inside = jnp.maximum(jnp.asarray(law.weights), 0)
-        exponents = gibbs_exponents(values, beta, jnp.append(jnp.log(inside / inside.max()), -scores / 2))
-        return exponents[inside.size :].max() < np.log(WEIGHT_AT_EDGE * 10)
+        mean, variance = flatten(self.mean()), flatten(self.variance())
+        scores = at_each(lambda z: jnp.sum((flatten(z) - mean) ** 2 / variance), points)[beyond]
+        inside = jnp.maximum(weights_of(self), 0)
+        log_density = jnp.append(jnp.log(inside / inside.max()), -scores / 2)
+        exponents = gibbs_exponents(jnp.append(values, at_each(potential, points)[beyond]), beta, log_density)
+        return jnp.exp(exponents[inside.size :].max())

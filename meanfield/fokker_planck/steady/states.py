@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from meanfield import results
+from meanfield.core.cloud import roughness
 from meanfield.core.laws import Law, checked_law
-from meanfield.core.measure import roughness
-from meanfield.core.model import Model, periods_of, prepared, tracing_advice
+from meanfield.core.model import Model, periods_of, prepared
 from meanfield.core.parameters import value_of, with_parameter
 from meanfield.fokker_planck.space import placement
 from meanfield.fokker_planck.steady.branches import Diagram, Node, parameter_axis
@@ -20,6 +20,7 @@ from meanfield.runtime.compilation import compiled
 from meanfield.runtime.errors import NumericalError
 from meanfield.runtime.marching import join_trees
 from meanfield.runtime.precision import in_float64
+from meanfield.runtime.tracing import tracing_advice
 
 if TYPE_CHECKING:
     import xarray

@@ -14,6 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from meanfield.core.cloud import points_of
 from meanfield.core.model import Equation, Model, diffusion_matrix, equation_at
 from meanfield.core.parameters import with_parameter
 from meanfield.core.state import at_each, flatten
@@ -52,7 +53,7 @@ class Stationary(eqx.Module):
     def rates(self, t: Any, point: Any) -> Array:
         model, mu = self.setting(point)
         equation = equation_at(model, t, mu)
-        mu.grid = self.grid._replace(mirroring=_mirroring(equation, mu))
+        mu = dataclasses.replace(mu, grid=self.grid._replace(mirroring=_mirroring(equation, mu)))
         through, _ = fluxes(equation, mu, Window(*np.zeros((2, len(self.grid.cells)))))
         outflow = jnp.asarray(sum(jnp.diff(flux, axis=axis) for axis, flux in enumerate(through)))
         return -np.sqrt(outflow.size) * outflow.ravel()
@@ -71,7 +72,7 @@ def _mirroring(equation: Equation, mu: GridMeasure) -> Array:
     vanishes with the fourth power of the cell Péclet number, so the order is kept.
     """
     drift, noise = at_each(
-        lambda z: (flatten((c := equation(z))[0]), jnp.diag(diffusion_matrix(c[1]))), mu.points
+        lambda z: (flatten((c := equation(z))[0]), jnp.diag(diffusion_matrix(c[1]))), points_of(mu)
     )
 
     def share(axis: int, end: int) -> Array:

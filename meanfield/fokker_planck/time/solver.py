@@ -11,7 +11,7 @@ import numpy as np
 
 from meanfield import results
 from meanfield.core.laws import Law, checked_law
-from meanfield.core.model import Model, equation_at, periods_of, prepared, tracing_advice
+from meanfield.core.model import Model, equation_at, periods_of, prepared
 from meanfield.fokker_planck.space import placement
 from meanfield.fokker_planck.space.quadrature import WindowTooSmall
 from meanfield.fokker_planck.time.stepping import MOST_FAILURES, ROUGHEST, Progress, Solver, Unknowns
@@ -22,6 +22,7 @@ from meanfield.runtime.compilation import compiled
 from meanfield.runtime.errors import NumericalError, explaining
 from meanfield.runtime.marching import join_trees, march, one_step, saved_times, traced_step
 from meanfield.runtime.precision import in_float64
+from meanfield.runtime.tracing import tracing_advice
 
 if TYPE_CHECKING:
     import xarray

@@ -3,6 +3,7 @@
 Every stage is a positive, conservative Euler step, and the result is a convex combination of them.
 """
 
+import dataclasses
 from typing import Any, NamedTuple
 
 import equinox as eqx
@@ -11,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from meanfield.core.measure import roughness
+from meanfield.core.cloud import points_of, roughness
 from meanfield.core.model import Equation, Model, diffusion_matrix, equation_at
 from meanfield.core.state import flatten, unflatten
 from meanfield.fokker_planck.space.fluxes import fluxes, transported
@@ -77,8 +78,9 @@ class Solver(eqx.Module):
         if (roams := np.array(self.grid.periodic) & self.grid.follows).any():
             # A window that follows the law may have left the period that results are stated in.
             low, high = (along(end, 0, len(roams) + 1) for end in self.handover[:2])
-            flat, roams = flatten(mu.points), along(roams, 0, len(roams) + 1)
-            mu.points = unflatten(self.model.state, jnp.where(roams, low + (flat - low) % (high - low), flat))
+            flat, roams = flatten(points_of(mu)), along(roams, 0, len(roams) + 1)
+            flat = jnp.where(roams, low + (flat - low) % (high - low), flat)
+            mu = dataclasses.replace(mu, _points=unflatten(self.model.state, flat))
         return self.recorder.observe(self.model, u.t, mu, u.integrals)
 
     def halted(self, state: Progress) -> Any:

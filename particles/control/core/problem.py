@@ -11,9 +11,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from meanfield.core.model import with_traced_numbers
 from meanfield.runtime.arguments import Floats, require_memory
 from meanfield.runtime.compilation import compiled
+from meanfield.runtime.tracing import with_traced_numbers
 from particles.control.core.task import Task
 from particles.control.policies.base import AnyPolicy, actions_on_paths
 

@@ -11,11 +11,11 @@ import numpy as np
 from jax import Array
 from numpy.typing import ArrayLike
 
-from meanfield.core.model import tracing_advice, with_traced_numbers
 from meanfield.runtime.arguments import Floats, finite_array, number, whole_number
 from meanfield.runtime.compilation import compiled
 from meanfield.runtime.errors import NumericalError
 from meanfield.runtime.precision import in_float64
+from meanfield.runtime.tracing import tracing_advice, with_traced_numbers
 from particles.control.core.problem import ControlledSDE, Draws, Problem, rollout
 from particles.control.core.task import Task
 from particles.control.policies.base import AnyPolicy

@@ -7,8 +7,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from meanfield.results import as_code
 from meanfield.runtime.files import replacing
+from meanfield.runtime.tracing import as_code
 from particles.control.core.scoring import Score, score
 from particles.control.core.task import Task
 from particles.control.training.train import Training, train

@@ -11,8 +11,8 @@ from jax import Array
 from numpy.typing import ArrayLike
 
 from meanfield.core.laws import Law
-from meanfield.core.model import tracing_advice
 from meanfield.runtime.arguments import Floats, finite_array, function, number, whole_number
+from meanfield.runtime.tracing import tracing_advice
 from particles.control.core.problem import ControlledSDE, Problem
 
 Function = Callable[..., ArrayLike]

@@ -9,10 +9,10 @@ import equinox as eqx
 import jax
 import numpy as np
 
-from meanfield.core.model import tracing_advice, with_traced_numbers
 from meanfield.runtime.arguments import Floats, one_of, require_memory
 from meanfield.runtime.checkpoints import Checkpoint, Location
 from meanfield.runtime.compilation import compiled
+from meanfield.runtime.tracing import tracing_advice, with_traced_numbers
 from particles import optimize
 from particles.control.core.recipe import Recipe
 from particles.control.core.scoring import TRAINING, check_policy, make_generator, require_task

@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import meanfield as mf
+from meanfield.core.cloud import Cloud
 from meanfield.monitors import MassInBall, Moment, consensus, effective_sample_share, evaluate
 from verification import strategies
 
@@ -17,7 +18,7 @@ BETAS = strategies.positive(0.01, 1e15)
 def gibbs_mean(positions, values, beta, weights=None):
     with jax.enable_x64(True):
         weights = None if weights is None else jnp.array(weights)
-        law = mf.Measure(jnp.array([positions], float), weights, known_values=jnp.array(values, float))
+        law = Cloud(jnp.array([positions], float), weights, known_values=jnp.array(values, float))
         return float(law.gibbs(beta).mean()[0])
 
 
@@ -82,3 +83,60 @@ def test_objectives_know_their_minimiser(objective):
         best = np.broadcast_to(objective.minimiser, 2)
         others = best + np.random.default_rng(0).normal(size=(999, 2)) * np.logspace(-6, 1, 999)[:, None]
         assert (jax.vmap(objective)(others) > objective(best)).all()
+
+
+def on_every_engine(monitor, model, law):
+    """The monitor at time 0 on the exact flow and on a grid."""
+    options = {"t_end": 0, "monitors": {"value": monitor}}
+    runs = mf.exact_flow(model, law, **options), mf.solve(model, law, cells=64, **options)
+    return [run.value.values[-1] for run in runs]
+
+
+def test_points_are_private():
+    with pytest.raises(AttributeError, match=r"Write mu\.mean"):
+        evaluate(lambda model, t, mu: jnp.mean(mu.points**2), Herd(), mf.Samples([0, 1]))
+
+
+def test_the_effective_share_survives_any_spelling():
+    def shares(model, t, mu):
+        laws = [
+            mu.gibbs(1.0).positions(),
+            mu.positions().gibbs(0.25).gibbs(0.75),
+            mu.gibbs(0.5).reweighted(lambda x: -(x**2) / 4),
+            mu.reweighted(lambda z: -(z.theta**2) / 4).gibbs(0.5),
+        ]
+        return jnp.array([[law.effective_share, law.variance()[0]] for law in laws])
+
+    model = mcbo(mf.Quadratic())
+    for values in on_every_engine(shares, model, mf.Gaussian([0, 0], 1)):
+        np.testing.assert_allclose(values, [[np.sqrt(3) / 2, 0.5]] * 4, rtol=1e-4)
+    values = evaluate(shares, model, mf.Samples([[0, 1], [2, 0], [1, 1]]))
+    np.testing.assert_allclose(values, [values[0]] * 4)
+
+
+def test_an_observer_sees_every_average_of_every_derived_measure():
+    def doubled(law, f, average):
+        assert law.observer is None
+        return jax.tree.map(jnp.add, average, law.mean(f))
+
+    def averages(mu):
+        laws = [mu.positions(), mu.gibbs(1.0), mu.reweighted(lambda z: z.omega).positions()]
+        return jnp.array(
+            [[law.mean(), law.mean(jnp.cos), law.variance(), law.pairwise(jnp.sin)] for law in laws]
+        )
+
+    def ratios(model, t, mu):
+        return averages(mu.observed_by(doubled)) / averages(mu)
+
+    np.testing.assert_allclose(evaluate(ratios, mcbo(), mf.Samples([[1, 1], [2, 0]])), 2)
+
+
+def test_the_density_and_score_of_a_gaussian():
+    def local(model, t, mu):
+        z = mu.zero._replace(theta=jnp.array([0.73]))
+        joint = mu.density(z) * np.sqrt(2 * np.pi)
+        return jnp.array([joint, mu.score(z).theta[0], mu.positions().density(z.theta), 1 / mu.size])
+
+    density = np.exp(-(0.73**2) / 2) / np.sqrt(2 * np.pi)
+    for values in on_every_engine(local, mcbo(mf.Quadratic()), mf.Gaussian([0, 0], 1)):
+        np.testing.assert_allclose(values, [density, -0.73, density, 0], rtol=(14 / 64) ** 4)

@@ -7,6 +7,7 @@ import pytest
 
 import meanfield as mf
 import particles
+from meanfield.core.cloud import Cloud, points_of
 from meanfield.fokker_planck.space import placement
 from meanfield.fokker_planck.space.grid import Grid
 from meanfield.fokker_planck.space.quadrature import GridMeasure
@@ -46,8 +47,8 @@ def test_a_periodic_and_a_walled_axis_match_the_direct_sum_at_the_nodes():
         return {"vector": jnp.sin(r[0] + 0.3) * jnp.array([r[1], r[1] ** 2]), "number": jnp.exp(r[1])}
 
     def both(mu):
-        nodes = mu.points.reshape(2, -1).T
-        ways = (GridMeasure.convolve, mf.Measure.convolve)
+        nodes = points_of(mu).reshape(2, -1).T
+        ways = (GridMeasure.convolve, Cloud._convolve)
         return [jax.vmap(lambda x, way=way: way(mu, kernel, x, lambda z: z[1]))(nodes) for way in ways]
 
     box = [(-np.pi, np.pi), (-2, 2)]

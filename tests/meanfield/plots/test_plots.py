@@ -100,7 +100,7 @@ def test_a_finding_is_drawn_and_its_text_stays_text(ax):
 def test_a_model_shows_its_equations_if_it_has_any():
     class Sorted(Herd):
         def field(self, z, mu):
-            return np.median(mu.points)
+            return np.median(mu.mean())
 
     assert Herd()._repr_markdown_().startswith("    Herd(pull=1.0, sigma=0.5)\n\n$$")
     assert r"\mathrm{d}\omega" in MODEL._repr_markdown_()

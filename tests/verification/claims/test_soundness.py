@@ -26,8 +26,8 @@ def positive_mass(model, t, mu):
     return mu.mean(lambda z: z[0] > 0)
 
 
-@pytest.mark.parametrize("functional", [MassInBall(1), positive_mass, lambda model, t, mu: mu.points[0]])
-def test_ito_calculus_refuses_kinks_and_single_points(functional):
+@pytest.mark.parametrize("functional", [MassInBall(1), positive_mass])
+def test_ito_calculus_refuses_kinks(functional):
     assert verdict(v.ItoIdentity(functional, 0)) == "inconclusive"
 
 

@@ -1,8 +1,8 @@
 import jax
 import numpy as np
 
-from meanfield.core.model import with_traced_numbers
 from meanfield.runtime.compilation import compiled
+from meanfield.runtime.tracing import with_traced_numbers
 from particles.optimize import Geometric
 from verification.theorems.mcbo.algorithm_2 import AUTHORS, ITERATIONS, distances, with_misprints
 

@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 
 import meanfield as mf
 import particles
+from meanfield.core.cloud import points_of
 from meanfield.free_energy import energy, free_energy
 from meanfield.runtime.arguments import Floats
 from verification import strategies
@@ -129,7 +130,7 @@ def contraction(rate: Callable[[mf.GranularMedia], float]) -> dict[str, OnTwoGri
 
 def flock_summary(model: mf.Model, t: Array, mu: mf.Measure) -> Array:
     """The diameters of the positions and of the velocities, the momentum, and <v²>."""
-    x, v = mu.points
+    x, v = points_of(mu)
     return jnp.stack([jnp.ptp(x), jnp.ptp(v), jnp.mean(v), jnp.mean(v**2)])
 
 

@@ -9,11 +9,11 @@ import numpy as np
 from jax import Array
 
 from meanfield.core.measure import Measure
-from meanfield.core.model import with_traced_numbers
 from meanfield.core.schedules import at_time
 from meanfield.models.momentum_cbo import Phase
 from meanfield.runtime.compilation import compiled
 from meanfield.runtime.precision import in_float64
+from meanfield.runtime.tracing import with_traced_numbers
 from particles.optimize import AdamCBO, Agents, Geometric, Optimizer, paper
 from particles.optimize.optimizer import running_mean
 from verification.catalogue import known_false

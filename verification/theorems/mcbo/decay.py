@@ -57,7 +57,7 @@ def second_moments(model: mf.MomentumCBO, t: Array, mu: mf.Measure) -> Array:
 def closed_rates(model: mf.MomentumCBO, t: Array, mu: mf.Measure) -> Array:
     """The rates of `second_moments`, in which neither J nor beta appears."""
     (theta, cross, omega), m = second_moments(model, t, mu), model.m
-    noise = len(mu.points.theta) * at_time(model.sigma, t) ** 2
+    noise = len(mu.zero.theta) * at_time(model.sigma, t) ** 2
     cross_rate = omega - m * theta - (model.gamma1 + model.gamma2) * cross
     return jnp.stack(
         [

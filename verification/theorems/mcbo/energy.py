@@ -27,7 +27,7 @@ def energy_derivative(model: mf.MomentumCBO, t: Array, mu: mf.Measure) -> Array:
 def _bound(
     model: mf.MomentumCBO, t: Array, mu: mf.Measure, damping: float, coupling: Array, noise: float
 ) -> Array:
-    value, dim = energy(model, t, mu), len(mu.points.theta)
+    value, dim = energy(model, t, mu), len(mu.zero.theta)
     pull = coupling * jnp.sqrt(value) * consensus_error(model, t, mu)
     return (
         pull

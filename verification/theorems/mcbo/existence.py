@@ -9,6 +9,7 @@ from jax import Array
 from numpy.typing import ArrayLike
 
 import meanfield as mf
+from meanfield.core.cloud import points_of
 from meanfield.core.model import coefficients
 from meanfield.core.state import at_each, flatten
 from meanfield.monitors import consensus, evaluate
@@ -53,7 +54,7 @@ def excluded_benchmark(objective: strategies.Objective) -> Sides:
 
 
 def forces(model: mf.MomentumCBO, t: Array, mu: mf.Measure) -> Array:
-    return flatten(at_each(lambda z: coefficients(model, t, z, mu)[0], mu.points))
+    return flatten(at_each(lambda z: coefficients(model, t, z, mu)[0], points_of(mu)))
 
 
 def _lipschitz_bounds(model: mf.MomentumCBO, first: ArrayLike, second: ArrayLike, own_factor: float) -> Sides:

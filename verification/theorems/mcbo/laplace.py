@@ -11,6 +11,7 @@ from hypothesis.strategies import sampled_from
 from jax import Array
 
 import meanfield as mf
+from meanfield.core.cloud import points_of
 from meanfield.models.momentum_cbo import Phase, particle_energy
 from meanfield.monitors import Generator, MassInBall, evaluate
 from verification import strategies
@@ -102,7 +103,7 @@ class MollifierLoss(eqx.Module):
             logarithm = log_mollifier(2 * particle_energy(model, z), self.radius)
             return jnp.exp(logarithm - jax.lax.stop_gradient(logarithm))
 
-        return -jax.vmap(lambda z: Generator(relative).at(model, t, z, mu), in_axes=-1)(mu.points).min()
+        return -jax.vmap(lambda z: Generator(relative).at(model, t, z, mu), in_axes=-1)(points_of(mu)).min()
 
 
 def pointwise_loss(model: mf.MomentumCBO, radius: float, drift_bound: float) -> Sides:

@@ -46,7 +46,7 @@ def bump_mass(model: mf.MomentumCBO, t: Array, mu: mf.Measure) -> Array:
 
 def printed_rate(model: mf.MomentumCBO, t: Array, mu: mf.Measure) -> Array:
     """The integrand of (13): the transport terms, and a constant in place of the Laplacians."""
-    constant = (model.m + 1) * len(mu.points.theta) * at_time(model.sigma, t) ** 2 / 2
+    constant = (model.m + 1) * len(mu.zero.theta) * at_time(model.sigma, t) ** 2 / 2
     return Generator(bump)(model.replace(sigma=0.0), t, mu) + constant
 
 

@@ -8,6 +8,8 @@ import numpy as np
 from jax import Array
 
 import meanfield as mf
+from meanfield.core.cloud import points_of
+from meanfield.core.state import at_each
 from meanfield.models.momentum_cbo import Phase
 from meanfield.runtime.arguments import Floats
 from verification.claims.objective_conditions import assumption_4_1
@@ -69,7 +71,7 @@ def heights(objective: Objective, positions: Sequence[float] | Floats) -> Floats
 
 
 def _objective_values(model: mf.MomentumCBO, t: Array, mu: mf.Measure) -> Array:
-    return mu.values()
+    return at_each(mu.objective_at, points_of(mu.positions()))
 
 
 def consensus_error(model: mf.MomentumCBO, t: Array, mu: mf.Measure) -> Array:

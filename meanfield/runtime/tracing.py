@@ -1,0 +1,70 @@
+"""A user's model on its way into JAX, and back into words."""
+
+import contextlib
+import dataclasses
+import numbers
+from collections.abc import Iterator
+from typing import Any
+
+import equinox as eqx
+import jax
+import numpy as np
+from jax import Array
+
+
+def with_traced_numbers(value: Any, name: str = "value") -> Any:
+    """Turn numbers into float64 arrays, so that changing one never recompiles.
+
+    An integer in a field annotated `int` stays as it is: it may be a size.
+    """
+    if isinstance(value, eqx.Module):
+        clone = object.__new__(type(value))
+        for field in dataclasses.fields(value):
+            item = getattr(value, field.name)
+            is_size = isinstance(item, int) and field.type in (int, "int", int | None, "int | None")
+            keep = is_size or field.metadata.get("static")
+            object.__setattr__(clone, field.name, item if keep else with_traced_numbers(item, field.name))
+        return clone
+    if isinstance(value, dict):
+        return {key: with_traced_numbers(item, key) for key, item in value.items()}
+    if _is_numeric(value):
+        array = np.asarray(value, dtype=np.float64)
+        if np.isnan(array).any():
+            raise ValueError(f"{name} must not be NaN; got {value!r}.")
+        return array
+    return value
+
+
+def _is_numeric(value: Any) -> bool:
+    if type(value) in (list, tuple):
+        return all(map(_is_numeric, value)) and len({np.shape(item) for item in value}) == 1
+    if isinstance(value, np.ndarray | Array):
+        return value.dtype.kind == "f"
+    return isinstance(value, numbers.Real) and not isinstance(value, bool)
+
+
+@contextlib.contextmanager
+def tracing_advice() -> Iterator[None]:
+    """Replace JAX's tracer errors by what to change."""
+    try:
+        yield
+    except (
+        jax.errors.ConcretizationTypeError,
+        jax.errors.TracerArrayConversionError,
+        jax.errors.TracerIntegerConversionError,
+    ) as error:
+        raise TypeError(
+            "A model, objective or monitor cannot be traced by JAX. Use jax.numpy in place of numpy and "
+            "math, jnp.where in place of if, and annotate sizes as int. The error above shows the line."
+        ) from error
+
+
+def as_code(value: Any) -> str:
+    """A model or one of its parameters, written as the call that builds it."""
+    if isinstance(value, eqx.Module):
+        items = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+        arguments = (f"{name}={as_code(item)}" for name, item in items.items() if item is not None)
+        return f"{type(value).__name__}({', '.join(arguments)})"
+    if hasattr(value, "tolist") and value.size <= 1000:
+        return repr(value.tolist())
+    return getattr(value, "__name__", None) or repr(value)
