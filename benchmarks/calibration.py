@@ -14,7 +14,7 @@ import meanfield as mf
 import particles
 import verification
 from verification.catalogue import select
-from verification.statistics import intervals
+from verification.statistics.error_bars import error_bars
 
 SIZES = np.array([16, 64, 256, 1024])
 LAW = mf.Gaussian(0, 1)
@@ -70,7 +70,7 @@ def sampling() -> None:
             ),
         }
         for name, (statistic, exact) in statistics.items():
-            estimate = intervals.jackknife(statistic, replicas, 0.95)
+            estimate = error_bars(replicas, statistic=statistic, level=0.95)
             covered[name].append(estimate.low <= exact <= estimate.high)
     for name, hits in covered.items():
         print(f"jackknife, {name}: covers {np.mean(hits):.1%}")

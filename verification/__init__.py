@@ -7,7 +7,7 @@ import importlib
 from typing import Any
 
 _EXPORTS = {
-    "catalogue": ["known_false"],
+    "core.entry": ["known_false"],
     "core.claim": ["AllOf", "Assumption", "Claim", "check"],
     "claims.comparisons": ["Bound", "Identity", "Inequality", "MatchesExactFlow"],
     "claims.convergence": ["ConvergenceRate", "study"],
@@ -15,11 +15,18 @@ _EXPORTS = {
     "claims.derivation": ["Derivation", "ItoIdentity"],
     "statistics.distances": ["wasserstein"],
     "core.finding": ["Evidence", "Finding", "Verdict", "load_findings", "save_findings"],
-    "claims.flow_claim": ["estimate"],
+    "claims.flow_claim": ["FlowClaim"],
+    "claims.quantities": ["estimate"],
+    "core.experiment": ["Engine", "Experiment", "Measurement", "Record", "Resolution", "Run"],
+    "core.rules": ["compare"],
+    "engines.exact": ["Exact"],
+    "engines.grid": ["Grid"],
+    "engines.particles": ["Particles"],
+    "statistics.error_bars": ["Twin", "error_bars"],
     "claims.objective_conditions": ["assumption_4_1"],
     "report.plots": ["plot"],
     "statistics.rates": ["fit_rate"],
-    "claims.refinement": ["OnTwoGrids"],
+    "claims.computed": ["Computed", "OnTwoGrids", "Sides"],
     "search.for_all": ["ForAll", "for_all"],
     "claims.slopes": ["Slope"],
     "statistics.studies": ["Study"],
@@ -35,6 +42,7 @@ def __getattr__(name: str) -> Any:
         return importlib.import_module(f"{__name__}.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    importlib.import_module(f"{__name__}.report.notebook")
     return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
 
 

@@ -1,35 +1,30 @@
 """Identities, inequalities and bounds that hold along the whole flow."""
 
 import dataclasses
+import functools
 import inspect
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import TypeGuard
 
 import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
+from numpy.typing import ArrayLike, NDArray
 
+from meanfield import Measure, Model
 from meanfield.monitors import Monitor
 from meanfield.runtime.arguments import Floats
 from meanfield.runtime.precision import in_float64
-from verification.claims.flow_claim import (
-    FlowClaim,
-    Quantity,
-    curve,
-    figures,
-    monitor_for,
-    name_of,
-    relation_of,
-    scalar_history,
-)
-from verification.core.claim import Setting
-from verification.core.finding import Evidence, Plot, Series, Verdict
-from verification.core.question import Question, times_of
-from verification.engines.measurement import estimates
-from verification.statistics import intervals
-from verification.statistics.intervals import Estimate
-
-WORDS = {"at_most": "at most", "at_least": "at least", "equals": "equal to"}
+from verification.claims.flow_claim import FlowClaim
+from verification.claims.quantities import Quantity, history_of, monitor_for, name_of, scalar_history
+from verification.core import rules
+from verification.core.claim import Setting, relation_of
+from verification.core.experiment import Experiment, Histories, Measurement, Resolution, Run
+from verification.core.finding import Verdict
+from verification.core.readings import Labels, Reading, Relation
+from verification.engines.exact import Exact
+from verification.statistics.error_bars import SAFETY
 
 Sides = Callable[[Floats, Mapping[str, Floats]], Sequence[Floats]]
 
@@ -45,82 +40,63 @@ class Comparison(FlowClaim):
         """A function from the times and the monitors' histories to the two histories that are compared."""
         raise NotImplementedError
 
-    def quantities(self) -> dict[str, Any]:
+    def quantities(self) -> dict[str, Quantity | float]:
         raise NotImplementedError
 
-    def relation(self) -> str:
-        """A key of WORDS."""
+    def relation(self) -> Relation:
         raise NotImplementedError
 
-    def question(self, setting: Setting) -> Question:
+    def experiment(self, setting: Setting) -> Experiment:
         sides = self.sides(setting)
         wanted = self.quantities() | ({"condition": _Signed(self.as_long_as)} if self.as_long_as else {})
         monitors = {name: monitor_for(q, setting.model) for name, q in wanted.items() if _is_quantity(q)}
 
-        def statistic(times: Floats, values: Mapping[str, Floats]) -> Floats:
+        def statistic(times: Floats, histories: Histories) -> Floats:
+            values = histories["flow"]
             left, right = (np.reshape(side, (len(times), -1)) for side in sides(times, values))
             condition = np.reshape(values.get("condition", np.ones(len(times))), (len(times), 1))
-            return np.stack(np.broadcast_arrays(left, right, left - right, condition))
+            return np.stack(np.broadcast_arrays(left, left - right, condition), axis=1)
 
-        return Question(monitors, statistic, comparisons=len(times_of(setting)))
+        return Experiment({"flow": Run(*setting[:3], monitors)}, statistic)
 
-    def read(self, estimate: Estimate, setting: Setting, engine: str) -> Evidence:
-        times, (left, right, gap, condition) = times_of(setting), (estimate[row] for row in range(4))
+    def read(self, measurement: Measurement, setting: Setting) -> Reading:
+        times, (left, gap, condition) = measurement.times, (measurement.estimate[:, row] for row in range(3))
         # A refutation needs the condition to have held surely; support must cover wherever it may have.
         surely, maybe = (np.logical_and.accumulate(end[:, 0] >= 0) for end in (condition.low, condition.high))
         if not maybe[min(1, len(times) - 1)]:
-            return Evidence(engine, Verdict.NOT_APPLICABLE, "The condition fails from the start.")
-        size = np.maximum(np.abs(left.value), np.abs(right.value))
-        size = np.maximum(size, self._smallest_size(size[maybe].max(0)))
-        verdict = self._compare(gap[maybe], size[maybe])
-        if verdict == Verdict.REFUTED and self._compare(gap[surely], size[surely]) != Verdict.REFUTED:
-            verdict = Verdict.INCONCLUSIVE
+            return Reading(
+                Verdict.NOT_APPLICABLE, condition[0, 0], remark="The condition fails from the start."
+            )
+        size = np.maximum(np.abs(left.value), np.abs(left.value - gap.value))
+        slack = self.tolerance * np.maximum(size, self._smallest_size(size[maybe].max(0)))
 
-        excess = {"at_most": gap.value, "at_least": -gap.value, "equals": np.abs(gap.value)}[self.relation()]
-        excess = excess - gap.margin if verdict == Verdict.REFUTED else excess + gap.margin
-        # Sides that agree by construction, as a bound does at its start, say nothing.
-        scores = np.where(
-            maybe[:, None] & ((gap.value != 0) | (gap.margin > 0)), excess / (size + 1e-300), -np.inf
-        )
-        row, column = worst = np.unravel_index(np.argmax(scores), scores.shape)
-        place = "Worst" if verdict == Verdict.REFUTED or self.relation() == "equals" else "Closest"
-        claim = f"claimed {WORDS[self.relation()]} {right.value[worst]:.5g}"
-        summary = f"{place} at t = {times[row]:.4g}: {left[worst]}, {claim}."
-        if not maybe.all():
-            summary += f" The condition holds until t = {times[maybe][-1]:.3g}."
-        series = [
-            curve(engine, times[maybe], left[maybe, column]),
-            Series("claimed", times[maybe], right.value[maybe, column], claimed=True),
-        ]
-        plot = Plot("t", name_of(next(iter(self.quantities().values()))), series, log_y=self.log_scale)
-        numbers = figures(gap[worst], claimed=right.value[worst], t=times[row]) | {
-            "measured": left.value[worst]
-        }
-        numbers["excess"] = np.clip(scores[worst], -1, 1)
-        return Evidence(engine, verdict, summary, numbers, plot)
+        def during(covered: NDArray[np.bool_]) -> Reading:
+            return rules.compare(times[covered], left[covered], gap[covered], self.relation(), slack[covered])
 
-    def hides_between_times(self, estimate: Estimate) -> bool:
-        left, right, gap, condition = (estimate[row] for row in range(4))
+        reading = during(maybe)
+        if reading.verdict == Verdict.REFUTED and not (
+            surely[0] and during(surely).verdict == Verdict.REFUTED
+        ):
+            reading = dataclasses.replace(reading, verdict=Verdict.INCONCLUSIVE)
+        labels = Labels(y_label=name_of(next(iter(self.quantities().values()))), log_y=self.log_scale)
+        remark = "" if maybe.all() else f"The condition holds until t = {times[maybe][-1]:.3g}."
+        return dataclasses.replace(reading, labels=labels, remark=remark)
+
+    def hides_between_times(self, measurement: Measurement) -> bool:
+        left, gap, condition = (measurement.estimate[:, row] for row in range(3))
         if self.relation() == "equals" or len(gap.value) < 3:
             return False
         excess = gap.value if self.relation() == "at_most" else -gap.value
         # Between its samples a smooth curve rises by about an eighth of its second difference.
-        bulge = intervals.SAFETY * np.maximum(np.abs(np.diff(excess, 2, 0)) - 4 * gap.sampling[1:-1], 0) / 8
-        size = np.maximum(np.abs(left.value), np.abs(right.value))
+        bulge = SAFETY * np.maximum(np.abs(np.diff(excess, 2, 0)) - 4 * gap.sampling[1:-1], 0) / 8
+        size = np.maximum(np.abs(left.value), np.abs(left.value - gap.value))
         doubtful = (
-            excess + np.pad(bulge, ((1, 1), (0, 0)), "edge") > (self.tolerance + intervals.RESOLUTION) * size
+            excess + np.pad(bulge, ((1, 1), (0, 0)), "edge") > (self.tolerance + rules.RESOLUTION) * size
         )
         return bool(doubtful[np.logical_and.accumulate(condition.high[:, 0] >= 0)].any())
 
-    def _smallest_size(self, largest: Floats) -> Any:
+    def _smallest_size(self, largest: Floats) -> Floats | float:
         return 0.0
-
-    def _compare(self, gap: Estimate, size: Floats) -> Verdict:
-        if self.relation() == "equals":
-            return intervals.equals(gap, (self.tolerance + intervals.ROUNDING) * size)
-        if self.relation() == "at_least":
-            gap = dataclasses.replace(gap, value=-gap.value)
-        return intervals.at_most(gap, size, self.tolerance)
 
 
 class _Signed(eqx.Module):
@@ -128,12 +104,12 @@ class _Signed(eqx.Module):
 
     condition: Monitor
 
-    def __call__(self, *arguments: Any) -> Any:
-        value = jnp.asarray(self.condition(*arguments))
+    def __call__(self, model: Model, t: Array, mu: Measure) -> Array:
+        value = jnp.asarray(self.condition(model, t, mu))
         return jnp.where(value, 1.0, -1.0) if value.dtype == bool else value
 
 
-def _is_quantity(value: Any) -> bool:
+def _is_quantity(value: object) -> TypeGuard[Quantity]:
     return callable(value) or isinstance(value, str)
 
 
@@ -151,15 +127,15 @@ class Inequality(Comparison):
         left, right = (name_of(side) if _is_quantity(side) else side for side in (self.lhs, self.rhs))
         return f"{left} {'=' if self.relation() == 'equals' else '≤'} {right}"
 
-    def relation(self) -> str:
+    def relation(self) -> Relation:
         return "at_most"
 
-    def quantities(self) -> dict[str, Any]:
+    def quantities(self) -> dict[str, Quantity | float]:
         return {"lhs": self.lhs, "rhs": self.rhs}
 
     def sides(self, setting: Setting) -> Sides:
         return lambda times, values: [
-            values[name] if name in values else np.tile(side, (len(times), 1))
+            values[name] if name in values else np.tile(np.asarray(side), (len(times), 1))
             for name, side in self.quantities().items()
         ]
 
@@ -171,19 +147,19 @@ class Identity(Inequality):
     tolerance: float = dataclasses.field(default=0.05, kw_only=True)
     scale: float = dataclasses.field(default=0.0, kw_only=True)
 
-    def relation(self) -> str:
+    def relation(self) -> Relation:
         return "equals"
 
-    def question(self, setting: Setting) -> Question:
+    def experiment(self, setting: Setting) -> Experiment:
         if not self.scale and any(
             not _is_quantity(side) and not np.any(np.asarray(side)) for side in (self.lhs, self.rhs)
         ):
             raise ValueError(
                 "An Identity with 0 on one side needs scale=, the size that its tolerance is a share of."
             )
-        return super().question(setting)
+        return super().experiment(setting)
 
-    def _smallest_size(self, largest: Floats) -> Any:
+    def _smallest_size(self, largest: Floats) -> Floats | float:
         return self.scale or largest.max()
 
 
@@ -196,8 +172,8 @@ class Bound(Comparison):
 
     quantity: Quantity
     _: dataclasses.KW_ONLY
-    at_most: float | Callable[..., Any] | None = None
-    at_least: float | Callable[..., Any] | None = None
+    at_most: float | Callable[..., ArrayLike] | None = None
+    at_least: float | Callable[..., ArrayLike] | None = None
 
     def __post_init__(self) -> None:
         if callable(bound := getattr(self, self.relation())):
@@ -213,10 +189,10 @@ class Bound(Comparison):
             f"{name_of(self.quantity)} stays {'below' if self.relation() == 'at_most' else 'above'} its bound"
         )
 
-    def relation(self) -> str:
+    def relation(self) -> Relation:
         return relation_of(self, "at_most", "at_least")
 
-    def quantities(self) -> dict[str, Any]:
+    def quantities(self) -> dict[str, Quantity | float]:
         return {"quantity": self.quantity}
 
     def sides(self, setting: Setting) -> Sides:
@@ -236,17 +212,16 @@ class MatchesExactFlow(Comparison):
     quantity: Quantity
     tolerance: float = dataclasses.field(default=0.05, kw_only=True)
 
-    def relation(self) -> str:
+    def relation(self) -> Relation:
         return "equals"
 
-    def quantities(self) -> dict[str, Any]:
+    def quantities(self) -> dict[str, Quantity | float]:
         return {"quantity": self.quantity}
 
     def sides(self, setting: Setting) -> Sides:
-        monitors = {"quantity": monitor_for(self.quantity, setting.model)}
-        question = Question(monitors, lambda _, values: values["quantity"])
-        exact = next(estimates("exact", setting, question)).value
-        return lambda times, values: (values["quantity"], exact)
+        exact = Exact().run(history_of(self.quantity, *setting[:3]).runs["flow"], Resolution(), 0)
+        at = functools.cache(lambda times: exact.at(np.array(times)).values["quantity"][0])
+        return lambda times, values: (values["quantity"], at(tuple(times)))
 
-    def _smallest_size(self, largest: Floats) -> Any:
+    def _smallest_size(self, largest: Floats) -> Floats | float:
         return largest.max()

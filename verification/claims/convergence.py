@@ -2,12 +2,13 @@
 
 import dataclasses
 import functools
-import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
+from jax import Array
+from numpy.typing import ArrayLike
 
 import meanfield as mf
 import particles
@@ -15,13 +16,14 @@ from meanfield.exact.mixture import NoExactFlow
 from meanfield.runtime.arguments import Floats, finite_array, number, one_of, whole_number
 from meanfield.runtime.checkpoints import Location, StudyCheckpoint
 from verification.claims import error_sources
-from verification.claims.flow_claim import Quantity, name_of
-from verification.core.claim import Claim, Setting, claimed, setting_for
+from verification.claims.quantities import Quantity, name_of
+from verification.claims.slopes import doubling, judge_slope, step_error
+from verification.core.claim import Claim, Constant, Setting, claimed, setting_for
 from verification.core.finding import Evidence, Verdict
-from verification.engines.ensembles import ASYMPTOTIC, gibbs_shares
-from verification.statistics import intervals
-from verification.statistics.intervals import SAFETY, Estimate
-from verification.statistics.studies import AXES, Study, fitted_study, judge_slope, slope_of
+from verification.engines.particles import ASYMPTOTIC, gibbs_shares
+from verification.report.wording import worded
+from verification.statistics.intervals import Estimate, level_at
+from verification.statistics.studies import AXES, Study, fitted_study
 
 TOLERANCES = {"n": 0.2, "dt": 0.1, "cells": 0.1}
 """As shares of the claimed slope. Slopes in N carry logarithms and a bias of order N* / N."""
@@ -49,13 +51,13 @@ class ConvergenceRate(Claim):
 
     quantity: Quantity
     _: dataclasses.KW_ONLY
-    equals: float | Callable[[Any], float]
+    equals: Constant
     vary: str = "n"
     sizes: Sequence[float] | None = None
     tolerance: float | None = None
     n: int = 256
     scheme: str = "euler"
-    box: Any = None
+    box: ArrayLike | None = None
     checkpoint: Location = None
 
     def describe(self) -> str:
@@ -66,18 +68,15 @@ class ConvergenceRate(Claim):
 
     def evidence(self, setting: Setting) -> list[Evidence]:
         engine = "grid" if self.vary == "cells" else "particles"
-        slope = number("equals", claimed(self.equals, setting.model))
+        slope = claimed("equals", self.equals, setting.model)
+        share = TOLERANCES[one_of("vary", self.vary, AXES)] if self.tolerance is None else self.tolerance
         try:
-            for result in self.studies(setting, intervals.level_at):
-                tolerance = TOLERANCES[self.vary] if self.tolerance is None else self.tolerance
-                evidence = judge_slope(
-                    result, slope, tolerance * (abs(slope) or 1), engine, name_of(self.quantity)
-                )
-                if evidence.verdict != Verdict.INCONCLUSIVE or result.obstacle:
-                    break
+            reading = judge_slope(
+                self.studies(setting, level_at), slope, share * (abs(slope) or 1), name_of(self.quantity)
+            )
         except mf.NumericalError as error:
-            evidence = Evidence(engine, Verdict.INCONCLUSIVE, str(error))
-        return [evidence]
+            return [Evidence(engine, Verdict.INCONCLUSIVE, str(error))]
+        return [worded(reading, engine)]
 
     def studies(self, setting: Setting, level: Level) -> Iterator[Study]:
         """Studies with twice the replicas each time, until the budget ends."""
@@ -125,15 +124,13 @@ class ConvergenceRate(Claim):
 
             return np.array([errors(n) for n in sizes])
 
-        batches = _batches(sample, setting, FEWEST_REPLICAS // REPLICAS, cost)
+        batches = doubling(sample, setting.seed, FEWEST_REPLICAS // REPLICAS, WORK * setting.budget / cost)
         for look, (seeds, errors) in enumerate(batches, 1):
             if look == 1:
                 halved = np.hstack([sample(seed, 2 * steps, 1) for seed in seeds[:2]])
-                step_error = (
-                    2 * SAFETY * abs(slope_of(sizes, halved) - slope_of(sizes, errors[:, : 2 * REPLICAS]))
-                )
+                from_step = 2 * step_error(sizes, halved, errors[:, : 2 * REPLICAS])
             method = f"N = {sizes[0]:,} to {sizes[-1]:,}, {errors.shape[1]} replicas, {steps} Euler steps"
-            yield fitted_study("n", sizes, errors, level(look), method, time_step=step_error)
+            yield fitted_study("n", sizes, errors, level(look), method, time_step=from_step)
 
     def _in_time_step(self, setting: Setting, level: Level, kept: StudyCheckpoint) -> Iterator[Study]:
         steps = [STEPS * 2**k * math.ceil(setting.t_end) for k in range(4)]
@@ -147,11 +144,11 @@ class ConvergenceRate(Claim):
             )
 
         def sample(seed: int) -> Floats:
-            options = {"n": self.n, "replicas": REPLICAS, "scheme": self.scheme}
+            options: error_sources.Options = {"n": self.n, "replicas": REPLICAS, "scheme": self.scheme}
             return error_sources.in_time_step(self.quantity, setting, steps, kept, seed, **options)
 
         cost = REPLICAS * self.n * 2 * steps[-1] * (len(steps) + 1) * setting.law.dim
-        for look, (_, gaps) in enumerate(_batches(sample, setting, 1, cost), 1):
+        for look, (_, gaps) in enumerate(doubling(sample, setting.seed, 1, WORK * setting.budget / cost), 1):
             method = f"{gaps.shape[1]} replicas of {self.n:,} particles, {self.scheme}"
             yield fitted_study(
                 "dt", setting.t_end / np.array(steps), error_sources.along_mean(gaps), level(look), method
@@ -163,26 +160,15 @@ class ConvergenceRate(Claim):
         yield fitted_study("cells", cells, errors, level(1), f"{cells[0]} to {cells[-1]} cells")
 
 
-def _batches(
-    sample: Callable[[int], Floats], setting: Setting, first: int, cost: float
-) -> Iterator[tuple[list[int], Floats]]:
-    """The seeds and the samples so far, doubled each time while the budget lasts."""
-    rng, seeds, samples = np.random.default_rng(setting.seed), [], []  # type: ignore[var-annotated]
-    for look in itertools.count():
-        if look and first * 2**look * cost > WORK * setting.budget:
-            return
-        while len(seeds) < first * 2**look:
-            seeds.append(int(rng.integers(2**52)))
-            samples.append(sample(seeds[-1]))
-        yield seeds, np.concatenate(samples, axis=1)
-
-
 def _needed_particles(setting: Setting) -> int:
     """30 N*, with N* = <w²> / <w>² from the limit law: a cloud cannot show that it is too small."""
     model, law, t_end = setting[:3]
     if not mf.monitors.evaluate(_count_of_weights, model, mf.Samples(law.bounds())):
         return 1
-    options = {"t_end": t_end, "monitors": dict.fromkeys(model.monitors()) | {"shares": gibbs_shares}}
+    options: error_sources.Options = {
+        "t_end": t_end,
+        "monitors": dict.fromkeys(model.monitors()) | {"shares": gibbs_shares},
+    }
     try:
         run = mf.exact_flow(model, law, **options)
     except (NoExactFlow, mf.NumericalError):
@@ -192,7 +178,7 @@ def _needed_particles(setting: Setting) -> int:
     return math.ceil(ASYMPTOTIC / max(float(run.shares.min()), 1e-300))
 
 
-def _count_of_weights(model: mf.Model, t: Any, mu: mf.Measure) -> int:
+def _count_of_weights(model: mf.Model, t: Array, mu: mf.Measure) -> int:
     return gibbs_shares(model, t, mu).size
 
 

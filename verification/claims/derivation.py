@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from verification.claims.flow_claim import Quantity, monitor_for, name_of
+from verification.claims.quantities import Quantity, monitor_for, name_of
 from verification.core.claim import Claim, Setting
 from verification.core.finding import Evidence, Verdict
 

@@ -5,22 +5,27 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 import meanfield as mf
 import particles
 from meanfield.exact.flow import has_exact_flow
+from meanfield.monitors import Monitor
 from meanfield.runtime.arguments import Floats
 from meanfield.runtime.checkpoints import StudyCheckpoint
-from verification.claims.flow_claim import Quantity, monitor_for
+from verification.claims.quantities import Quantity, monitor_for
 from verification.core.claim import Setting
 from verification.statistics.distances import wasserstein
+
+Options = dict[str, Any]
+"""Keyword arguments of a solver."""
 
 DISTANCES = {"w1": 1, "w2": 2, "joint_w1": 1, "joint_w2": 2}
 PATHWISE = ("coupling", "paths", "density", *DISTANCES)
 """Quantities that are not monitors."""
 
 
-def _monitors(quantity: Quantity, setting: Setting, allowed: Sequence[str]) -> dict[str, Any]:
+def _monitors(quantity: Quantity, setting: Setting, allowed: Sequence[str]) -> dict[str, Monitor]:
     if str(quantity) in allowed:
         return {}
     if str(quantity) in PATHWISE:
@@ -39,7 +44,7 @@ def in_particles(
     name = "quantity"
     if isinstance(quantity, str) and quantity in (*model.monitors(), "means", "variances"):
         name, monitors = quantity, {}  # Recorded anyway, so studies of one model share their programs.
-    options = {"t_end": t_end, "times": [t_end], "monitors": monitors, "progress": False}
+    options: Options = {"t_end": t_end, "times": [t_end], "monitors": monitors, "progress": False}
     run = particles.couple(
         model, law, n=n, replicas=replicas, dt=t_end / steps, draws_per_step=draws, seed=seed, **options
     )
@@ -63,7 +68,7 @@ def in_time_step(
     counts: Sequence[int],
     kept: StudyCheckpoint,
     seed: int,
-    **options: Any,
+    **options: object,
 ) -> Floats:
     """Gaps `(len(counts), replicas, entries)` between runs and twice as many steps on the same Brownian path.
 
@@ -72,18 +77,24 @@ def in_time_step(
     """
     model, law, t_end = setting[:3]
     finest, monitors = 2 * int(np.lcm.reduce(counts)), _monitors(quantity, setting, ("paths",))
-    options |= {"t_end": t_end, "seed": seed, "times": [t_end], "monitors": monitors, "progress": False}
+    shared: Options = options | {
+        "t_end": t_end,
+        "seed": seed,
+        "times": [t_end],
+        "monitors": monitors,
+        "progress": False,
+    }
 
     @functools.cache
     def final(steps: int) -> Floats:
         def compute() -> Floats:
-            run = particles.simulate(model, law, dt=t_end / steps, draws_per_step=finest // steps, **options)
+            run = particles.simulate(model, law, dt=t_end / steps, draws_per_step=finest // steps, **shared)
             return run.quantity.values[:, -1] if monitors else run.state.values
 
-        return kept.compute_once(f"seed {seed}, {steps} steps", compute).reshape(options["replicas"], -1)
+        return kept.compute_once(f"seed {seed}, {steps} steps", compute).reshape(shared["replicas"], -1)
 
     gaps = np.array([final(count) - final(2 * count) for count in counts])
-    return gaps if monitors else np.sqrt(np.sum(gaps**2, axis=2, keepdims=True) / options["n"])
+    return gaps if monitors else np.sqrt(np.sum(gaps**2, axis=2, keepdims=True) / shared["n"])
 
 
 def along_mean(gaps: Floats) -> Floats:
@@ -93,12 +104,12 @@ def along_mean(gaps: Floats) -> Floats:
 
 
 def in_cells(
-    quantity: Quantity, setting: Setting, counts: Sequence[int], kept: StudyCheckpoint, box: Any
+    quantity: Quantity, setting: Setting, counts: Sequence[int], kept: StudyCheckpoint, box: ArrayLike | None
 ) -> Floats:
     """Errors `(len(counts), 1)` against the exact flow if there is one, or else against twice the cells."""
     model, law, t_end = setting[:3]
     monitors = _monitors(quantity, setting, ("density",))
-    options = {"t_end": t_end, "times": [t_end], "monitors": monitors}
+    options: Options = {"t_end": t_end, "times": [t_end], "monitors": monitors}
     if not monitors and box is None:
         raise ValueError("A study of the density needs box=, so that its grids can be compared cell by cell.")
     exact = (

@@ -1,15 +1,49 @@
 """A claim on the slope of any sampled error, for statements that are not about a monitor's limit."""
 
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 
 from meanfield.runtime.arguments import Floats
+from verification.core import rules
 from verification.core.claim import Claim, Setting
 from verification.core.finding import Evidence, Verdict
-from verification.statistics import intervals
-from verification.statistics.studies import fitted_study, judge_slope, slope_of
+from verification.core.readings import Converged
+from verification.report.wording import study_labels, worded
+from verification.statistics.error_bars import Twin, error_bars
+from verification.statistics.intervals import level_at
+from verification.statistics.studies import Study, fitted_study, slope_of
+
+MOST_BATCHES = 16
+"""At budget 1."""
+
+
+def doubling(
+    sample: Callable[[int], Floats], seed: int, first: int, most: float
+) -> Iterator[tuple[list[int], Floats]]:
+    """The seeds so far and their samples, joined along the replicas: `first` batches, doubled up to `most`."""
+    rng, seeds, samples = np.random.default_rng(seed), list[int](), list[Floats]()
+    while not seeds or 2 * len(seeds) <= most:
+        for _ in range(len(seeds) or first):
+            seeds.append(int(rng.integers(2**52)))
+            samples.append(sample(seeds[-1]))
+        yield seeds, np.concatenate(samples, axis=1)
+
+
+def step_error(sizes: Sequence[float], errors: Floats, coarse: Floats) -> float:
+    """The error of the slope of `errors`, given those with twice the time step on the same paths."""
+    return float(error_bars([slope_of(sizes, errors)], [Twin("time_step", [slope_of(sizes, coarse)])]).margin)
+
+
+def judge_slope(studies: Iterable[Study], slope: float, tolerance: float, y_label: str) -> Converged:
+    """Read ever larger studies until one decides whether their slope is `slope`."""
+    for study in studies:
+        gap = study.estimate.centred_at(study.slope - slope)
+        verdict = rules.equals(gap, tolerance)
+        if verdict != Verdict.INCONCLUSIVE or study.errors.shape[1] <= 1:
+            break
+    return Converged(verdict, gap, slope, study, tolerance=tolerance, labels=study_labels(study, y_label))
 
 
 @dataclasses.dataclass
@@ -30,27 +64,18 @@ class Slope(Claim):
     y_label: str = "error"
 
     def evidence(self, setting: Setting) -> list[Evidence]:
-        seeds = np.random.default_rng(setting.seed)
+        reading = judge_slope(self._studies(setting), self.equals, self.tolerance, self.y_label)
+        return [worded(reading, "particles" if reading.study.errors.shape[1] > 1 else "exact")]
 
-        def sample(seed: int, substeps: int) -> Floats:
+    def _studies(self, setting: Setting) -> Iterator[Study]:
+        def sample(seed: int, substeps: int = 2) -> Floats:
             return np.array([self.errors(setting, size, seed, substeps) for size in self.sizes])
 
-        first = int(seeds.integers(2**52))
-        coarse, samples = sample(first, 1), [sample(first, 2)]
-        step_error = intervals.SAFETY * abs(slope_of(self.sizes, coarse) - slope_of(self.sizes, samples[0]))
-        for look in range(1, 2 + max(0, int(np.log2(16 * setting.budget)))):
-            samples += [sample(int(seeds.integers(2**52)), 2) for _ in range(2 ** (look - 1) - len(samples))]
-            errors = np.hstack(samples)
+        for look, (seeds, errors) in enumerate(
+            doubling(sample, setting.seed, 1, MOST_BATCHES * setting.budget), 1
+        ):
+            if look == 1:
+                from_step = step_error(self.sizes, errors, sample(seeds[0], 1))
             method = f"{errors.shape[1]} replicas" if errors.shape[1] > 1 else "no sampling"
-            study = fitted_study("n", self.sizes, errors, intervals.level_at(look), method, step_error)
-            engine = "particles" if errors.shape[1] > 1 else "exact"
-            evidence = judge_slope(
-                dataclasses.replace(study, vary=self.x_label),
-                self.equals,
-                self.tolerance,
-                engine,
-                self.y_label,
-            )
-            if evidence.verdict != Verdict.INCONCLUSIVE or engine == "exact":
-                break
-        return [evidence]
+            study = fitted_study("n", self.sizes, errors, level_at(look), method, from_step)
+            yield dataclasses.replace(study, vary=self.x_label)

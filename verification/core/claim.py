@@ -3,39 +3,46 @@
 import dataclasses
 import time
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from meanfield.core.laws import Law, checked_law
 from meanfield.core.model import Model, prepared
 from meanfield.runtime.arguments import number, one_of, whole_number
 from meanfield.runtime.tracing import as_code
+from verification.core.experiment import Engine
 from verification.core.finding import Evidence, Finding, Premise, Verdict, agreed, weakest
+from verification.core.readings import Relation
 
 ENGINES = ("exact", "grid", "particles")
 
+Engines = str | Engine | Sequence[str | Engine] | None
+Constant = float | Callable[..., float]
+"""A number, or a function that gives it for the model."""
 
-class Setting(NamedTuple):
+
+M = TypeVar("M", bound=Model)
+
+
+class Setting(NamedTuple, Generic[M]):
     """Where and how a claim is judged. The model, law and horizon are None for claims that need none."""
 
-    model: Any
-    law: Any
-    t_end: Any
+    model: M
+    law: Law
+    t_end: float
     seed: int
-    engines: tuple[str, ...]
+    engines: tuple[str | Engine, ...]
     """Empty if the claim should choose."""
     budget: float
     """A multiple of the default effort."""
     refinement: int = 1
     """Divides the first time step that particles take."""
-    intervals: int = 32
-    """Between the even times at which histories are recorded."""
 
 
 class Assumption(NamedTuple):
     """A hypothesis. If `test(model, law)` returns False the claim is not applicable; without one it is assumed."""
 
     text: str
-    test: Callable[[Any, Any], bool] | None = None
+    test: Callable[..., bool] | None = None
 
 
 @dataclasses.dataclass(kw_only=True)
@@ -55,7 +62,7 @@ class Claim:
     model: Model | None = None
     law: Law | None = None
     t_end: float | None = None
-    engine: str | Sequence[str] | None = None
+    engine: Engines = None
 
     def evidence(self, setting: Setting) -> list[Evidence]:
         raise NotImplementedError
@@ -120,7 +127,7 @@ class AllOf(Claim):
             own = setting_for(case, model, law, t_end, setting.seed, setting.engines or None, setting.budget)
             parts[name] = case.judged(own._replace(refinement=setting.refinement))
 
-        def labelled(kind: str) -> list[Any]:
+        def labelled(kind: str) -> list:
             return [
                 dataclasses.replace(item, case=_nested(name, item.case))
                 for name, part in parts.items()
@@ -148,7 +155,7 @@ def check(
     *,
     t_end: float | None = None,
     seed: int = 0,
-    engine: str | Sequence[str] | None = None,
+    engine: Engines = None,
     budget: float = 1.0,
 ) -> Finding:
     """Judge `claim` for `model`, started from `law`, up to `t_end`.
@@ -167,24 +174,31 @@ def check(
 
 
 def setting_for(
-    claim: Claim, model: Any, law: Any, t_end: Any, seed: int, engine: Any, budget: float
+    claim: Claim,
+    model: Model | None,
+    law: Law | None,
+    t_end: float | None,
+    seed: int,
+    engine: Engines,
+    budget: float,
 ) -> Setting:
-    given = {"model": model, "law": law, "t_end": t_end, "engine": engine}
+    given: dict[str, Any] = {"model": model, "law": law, "t_end": t_end, "engine": engine}
     given = {name: getattr(claim, name) if value is None else value for name, value in given.items()}
     if missing := [name for name in claim.needs() if given[name] is None]:
         raise TypeError(
             f"{claim.id or claim.describe()} needs {' and '.join(missing)}: pass to check or to the claim."
         )
-    model, law, t_end, engine = given.values()
-    if model is not None and law is not None:
-        prepared(model, checked_law(law).dim)
+    if given["model"] is not None and given["law"] is not None:
+        prepared(given["model"], checked_law(given["law"]).dim)
+    if given["t_end"] is not None:
+        given["t_end"] = number("t_end", given["t_end"], at_least=0)
+    engine = given.pop("engine")
     engines = tuple(
-        one_of("engine", name, ENGINES) for name in ([engine] if isinstance(engine, str) else engine or ())
+        each if isinstance(each, Engine) else one_of("engine", each, ENGINES)
+        for each in ([engine] if isinstance(engine, str | Engine) else engine or ())
     )
-    t_end = None if t_end is None else number("t_end", t_end, at_least=0)
-    return Setting(
-        model, law, t_end, whole_number("seed", seed, at_least=0), engines, number("budget", budget, above=0)
-    )
+    seed, budget = whole_number("seed", seed, at_least=0), number("budget", budget, above=0)
+    return Setting(**given, seed=seed, engines=engines, budget=budget)
 
 
 def _tested(hypothesis: Assumption | str, setting: Setting) -> Premise:
@@ -192,6 +206,16 @@ def _tested(hypothesis: Assumption | str, setting: Setting) -> Premise:
     return Premise(text, None if test is None else bool(test(setting.model, setting.law)))
 
 
-def claimed(value: Any, model: Any) -> Any:
-    """A constant of a claim, which may be given as a function of the model."""
-    return value(model) if callable(value) else value
+def claimed(name: str, value: Constant, model: Model) -> float:
+    """The value of a claim's constant for this model."""
+    return number(name, value(model) if callable(value) else value)
+
+
+def relation_of(claim: Claim, *names: Relation) -> Relation:
+    """Which one of the alternative arguments `names` was given."""
+    given = [name for name in names if getattr(claim, name) is not None]
+    if len(given) != 1:
+        raise TypeError(
+            f"{type(claim).__name__} needs exactly one of {', '.join(names)}; got {given or 'none'}."
+        )
+    return given[0]

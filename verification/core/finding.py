@@ -2,6 +2,7 @@
 
 import dataclasses
 import enum
+import functools
 import json
 import os
 from collections.abc import Iterable, Sequence
@@ -9,8 +10,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from meanfield.runtime.files import replacing
+from verification.statistics.studies import PrintsAsText
 
 FORMAT_VERSION = 1
 
@@ -26,7 +29,7 @@ class Verdict(enum.StrEnum):
         return repr(self.value)
 
 
-def _plain(values: Any) -> Any:
+def _plain(values: ArrayLike | None) -> list[float] | None:
     return None if values is None else np.asarray(values, float).tolist()
 
 
@@ -83,7 +86,7 @@ class Premise:
 
 
 @dataclasses.dataclass
-class Finding:
+class Finding(PrintsAsText):
     """A claim with its verdict and the evidence for it. Text may hold mathematics between dollar signs."""
 
     id: str
@@ -125,13 +128,14 @@ class Finding:
             lines += [f"    {line}" for line in item.script.splitlines()]
         return "\n".join(lines)
 
-    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
-        printer.text(str(self))
+    def _repr_html_(self) -> str | None:
+        return notebook_view(self)
 
-    def _repr_html_(self) -> str:
-        from verification.report.pages import for_notebook
 
-        return for_notebook(self)
+@functools.singledispatch
+def notebook_view(finding: object) -> str | None:
+    """The report registers its view here, so that the core need not import it."""
+    return None
 
 
 class Row(NamedTuple):
@@ -182,7 +186,7 @@ def load_findings(path: str | os.PathLike[str]) -> list[Finding]:
     ]
 
 
-def _finding(record: dict[str, Any], path: Any) -> Finding:
+def _finding(record: dict[str, Any], path: object) -> Finding:
     if (version := record.pop("format", None)) != FORMAT_VERSION:
         raise ValueError(f"{path} has findings format {version}; this release reads format {FORMAT_VERSION}.")
     for item in record["evidence"]:

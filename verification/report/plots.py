@@ -1,13 +1,14 @@
 """Plots of measurement against claim."""
 
 import itertools
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from meanfield.plots.axes import CLAIM_COLOUR, ENGINE_COLOURS, axes_or_new
 from meanfield.runtime.arguments import one_of
 from verification.core.finding import Finding, Plot
+from verification.report.wording import study_labels, study_series
 from verification.statistics.studies import Study
 
 if TYPE_CHECKING:
@@ -23,13 +24,16 @@ def plot(result: Finding | Study, case: str | None = None, *, ax: "Axes | None" 
     A finding with several cases shows its first, unless `case` names another.
     """
     if isinstance(result, Study):
-        return draw(result.chart(result.slope, f"slope {result.estimate}"), axes_or_new(ax))
+        if result.obstacle:
+            raise ValueError(f"This study measured nothing. {result.obstacle}")
+        series = study_series(result, result.slope, f"slope {result.estimate}")
+        return draw(Plot(series=series, **vars(study_labels(result))), axes_or_new(ax))
     if not (plots := result.plots()):
         raise ValueError(f"This finding has no curve to draw:\n{result}")
     return draw(plots[next(iter(plots)) if case is None else one_of("case", case, plots)], axes_or_new(ax))
 
 
-def draw(plot: Plot, axes: Any) -> Any:
+def draw(plot: Plot, axes: "Axes") -> "Axes":
     """Draw on matplotlib axes, and return them."""
     from matplotlib.ticker import LogLocator
 

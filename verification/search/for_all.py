@@ -11,10 +11,10 @@ from numpy.typing import ArrayLike
 
 from meanfield.runtime.errors import NumericalError
 from meanfield.runtime.precision import in_float64
-from verification.core.claim import Claim, Setting, check
+from verification.core.claim import Claim, Setting, check, setting_for
 from verification.core.finding import Evidence, Plot, Series, Verdict
+from verification.core.rules import ROUNDING
 from verification.search.scripts import call_of, script_for
-from verification.statistics.intervals import ROUNDING
 
 Sides = tuple[ArrayLike, ArrayLike]
 """(lhs, rhs), which stands for lhs <= rhs entry by entry."""
@@ -203,8 +203,8 @@ def _of_claim(claim: Claim, setting: Setting) -> Outcome | None:
     sampled = any(item.engine == "particles" for item in finding.evidence)
     if finding.verdict == Verdict.REFUTED and sampled:
         # A search selects for noise, so the refutation must survive fresh seeds and half the step.
-        fresh = Setting(
-            claim.model, claim.law, claim.t_end, setting.seed + 2**32, ("particles",), 2.0, refinement=2
+        fresh = setting_for(claim, None, None, None, setting.seed + 2**32, "particles", 2.0)._replace(
+            refinement=2
         )
         finding = claim.judged(fresh)
     if finding.verdict not in (Verdict.REFUTED, Verdict.SUPPORTED, Verdict.DERIVED):

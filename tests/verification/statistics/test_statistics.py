@@ -5,6 +5,7 @@ from scipy import stats
 
 import meanfield as mf
 from verification import assumption_4_1, fit_rate, strategies, wasserstein
+from verification.core import rules
 from verification.statistics import intervals
 from verification.statistics.intervals import Estimate
 
@@ -60,7 +61,7 @@ def test_bad_rates_name_the_cause(sizes, errors, cause):
 )
 def test_verdict_rules(gap, margin, equality, bound):
     estimate = Estimate(gap, sampling=margin / 2, time_step=margin / 2)
-    assert (intervals.equals(estimate, 0.05), intervals.at_most(estimate, 1)) == (equality, bound)
+    assert (rules.equals(estimate, 0.05), rules.at_most(estimate, 1)) == (equality, bound)
 
 
 def test_the_looks_share_one_error_rate():

@@ -17,11 +17,11 @@ from meanfield.core.cloud import points_of
 from meanfield.free_energy import energy, free_energy
 from meanfield.runtime.arguments import Floats
 from verification import strategies
-from verification.claims.refinement import OnTwoGrids
+from verification.claims.computed import OnTwoGrids
 from verification.core.claim import AllOf, Assumption, Setting
 from verification.search.for_all import ForAll, Sides
-from verification.statistics import intervals
 from verification.statistics.distances import wasserstein
+from verification.statistics.error_bars import SAFETY
 from verification.theorems.classical.setting import CLASSICAL, with_false_variant
 
 if TYPE_CHECKING:
@@ -55,7 +55,7 @@ def flow(model: mf.Model, law: mf.Law, cells: int, times: Sequence[float] | Floa
 def steps_of(name: str, model: mf.Model, law: mf.Law) -> Sides:
     """Each value of a monitor, and the one before it plus the grid's error in that step."""
     coarse, fine = (flow(model, law, cells, np.linspace(0, 0.5, 11))[name].values for cells in CELLS)
-    return fine[1:], fine[:-1] + intervals.SAFETY * np.abs(np.diff(fine - coarse)).max()
+    return fine[1:], fine[:-1] + SAFETY * np.abs(np.diff(fine - coarse)).max()
 
 
 def free_energy_falls(model: mf.Model, law: mf.Law) -> Sides:
@@ -141,7 +141,7 @@ def flight(model: mf.CuckerSmale, birds: ArrayLike) -> tuple[Floats, Floats, Flo
         particles.simulate(model, mf.Samples(birds), dt=dt, monitors={"flock": flock_summary}, **options)
         for dt in (0.04, 0.02)
     )
-    errors = intervals.SAFETY * np.abs(fine.flock - coarse.flock).values[0] + 1e-12
+    errors = SAFETY * np.abs(fine.flock - coarse.flock).values[0] + 1e-12
     return fine.time.values, fine.flock.values[0].T, errors.T
 
 

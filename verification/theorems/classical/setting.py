@@ -3,8 +3,8 @@
 import dataclasses
 from typing import Any
 
-from verification.catalogue import Entry
 from verification.core.claim import Claim
+from verification.core.entry import Entry
 
 CLASSICAL = "A classical result"
 

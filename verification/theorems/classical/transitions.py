@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 import meanfield as mf
-from verification.claims.refinement import OnTwoGrids
+from verification.claims.computed import OnTwoGrids
 from verification.core.claim import Assumption, Setting
 from verification.theorems.classical.setting import CLASSICAL, with_false_variant
 

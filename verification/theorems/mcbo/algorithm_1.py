@@ -10,10 +10,10 @@ import meanfield as mf
 import particles
 from meanfield.models.momentum_cbo import Phase
 from meanfield.runtime.arguments import Floats
-from verification.catalogue import known_false
 from verification.claims.decay import Reaches
 from verification.claims.slopes import Slope
 from verification.core.claim import Setting
+from verification.core.entry import known_false
 from verification.theorems.mcbo.decay import spread
 from verification.theorems.mcbo.setting import PAPER, model_with
 

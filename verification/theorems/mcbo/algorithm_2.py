@@ -16,10 +16,12 @@ from meanfield.runtime.precision import in_float64
 from meanfield.runtime.tracing import with_traced_numbers
 from particles.optimize import AdamCBO, Agents, Geometric, Optimizer, paper
 from particles.optimize.optimizer import running_mean
-from verification.catalogue import known_false
+from verification.core import rules
 from verification.core.claim import AllOf, Claim, Setting
+from verification.core.entry import known_false
 from verification.core.finding import Evidence, Plot, Series
 from verification.statistics import intervals
+from verification.statistics.error_bars import error_bars
 from verification.theorems.mcbo.setting import PAPER
 
 ITERATIONS, SAVES, REPLICAS = 3000, 30, 8
@@ -83,7 +85,7 @@ class Gathers(Claim):
         measured = np.asarray(run(jax.random.key(setting.seed)))
         # The cap keeps an interval meaningful for runs that explode; it can only favour the claim.
         capped = {"distance": np.fmin(measured, FAR)}
-        history = intervals.jackknife(lambda means: means["distance"], capped, intervals.level_at(1))
+        history = error_bars(capped, statistic=lambda means: means["distance"], level=intervals.level_at(1))
         final, lost = history[-1], int(np.sum(~(measured[:, -1] < FAR)))
         summary = (
             f"The mean squared distance goes from {FIRST_DISTANCE:g} to {final}, claimed at most {NEAR:g}."
@@ -97,7 +99,7 @@ class Gathers(Claim):
         ]
         plot = Plot("iteration", "mean squared distance", series, log_y=True)
         numbers = {"measured": final.value, "sampling": final.sampling, "claimed": NEAR}
-        return [Evidence("particles", intervals.below(final, NEAR), summary, numbers, plot)]
+        return [Evidence("particles", rules.below(final, NEAR), summary, numbers, plot)]
 
 
 AUTHORS = paper("adam-cbo", agents=64, batch=None, sigma=Geometric(1, 0.01, ITERATIONS))

@@ -13,11 +13,11 @@ from meanfield.core.schedules import at_time
 from meanfield.models.momentum_cbo import energy
 from meanfield.runtime.arguments import Floats
 from verification import strategies
-from verification.catalogue import known_false
 from verification.claims.comparisons import Bound
 from verification.claims.decay import Reaches
 from verification.claims.derivation import ItoIdentity
 from verification.core.claim import ENGINES, AllOf, Assumption, Claim, Setting
+from verification.core.entry import known_false
 from verification.core.finding import Finding
 from verification.search.for_all import ForAll
 from verification.theorems.mcbo.constants import Envelope, initial_energy
@@ -132,7 +132,7 @@ class ConsensusIsClose(eqx.Module):
 
 
 def corrected_theorem(
-    model: mf.MomentumCBO, law: mf.Gaussian, tau: float, share: float, well: Well = PARABOLA
+    model: mf.MomentumCBO, law: mf.Law, tau: float, share: float, well: Well = PARABOLA
 ) -> AllOf | None:
     """Just above beta_0, E stays below U until it reaches `share` of its start, which it does by T*."""
     envelope, start = Envelope(tau), initial_energy(model, law)

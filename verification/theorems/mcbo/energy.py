@@ -10,10 +10,10 @@ from meanfield.core.schedules import at_time
 from meanfield.models.momentum_cbo import energy, energy_rate, particle_energy
 from meanfield.monitors import Generator, Monitor, evaluate
 from verification import strategies
-from verification.catalogue import known_false
 from verification.claims.comparisons import Inequality
 from verification.claims.derivation import ItoIdentity
 from verification.core.claim import AllOf
+from verification.core.entry import known_false
 from verification.search.for_all import ForAll, Sides
 from verification.statistics.distances import wasserstein
 from verification.theorems.mcbo.setting import ASSUMPTION_4_1, PAPER, consensus_error, model_with

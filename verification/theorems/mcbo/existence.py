@@ -15,12 +15,12 @@ from meanfield.core.state import at_each, flatten
 from meanfield.monitors import consensus, evaluate
 from meanfield.runtime.arguments import Floats
 from verification import strategies
-from verification.catalogue import known_false
 from verification.claims.comparisons import Bound
 from verification.claims.convergence import ConvergenceRate
 from verification.claims.objective_conditions import assumption_4_1
 from verification.claims.slopes import Slope
 from verification.core.claim import AllOf, Assumption, Setting
+from verification.core.entry import known_false
 from verification.search.for_all import ForAll, Sides
 from verification.statistics.distances import wasserstein
 from verification.theorems.mcbo.setting import (

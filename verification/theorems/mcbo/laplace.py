@@ -15,10 +15,10 @@ from meanfield.core.cloud import points_of
 from meanfield.models.momentum_cbo import Phase, particle_energy
 from meanfield.monitors import Generator, MassInBall, evaluate
 from verification import strategies
-from verification.catalogue import known_false
 from verification.claims.comparisons import Bound
 from verification.claims.derivation import Derivation
 from verification.core.claim import AllOf
+from verification.core.entry import known_false
 from verification.search.for_all import ForAll, Sides
 from verification.theorems.mcbo.constants import corrected_speed, mass_loss_rate
 from verification.theorems.mcbo.setting import (

@@ -14,13 +14,15 @@ from meanfield.core.schedules import at_time
 from meanfield.models.momentum_cbo import Phase, energy, particle_energy
 from meanfield.monitors import Generator, Residual
 from meanfield.runtime.arguments import Floats
-from verification.catalogue import known_false
 from verification.claims.comparisons import MatchesExactFlow
 from verification.claims.convergence import ConvergenceRate
 from verification.claims.slopes import Slope
+from verification.core import rules
 from verification.core.claim import AllOf, Claim, Setting
+from verification.core.entry import known_false
 from verification.core.finding import Evidence, Plot, Series
 from verification.statistics import intervals
+from verification.statistics.error_bars import SAFETY, error_bars
 from verification.theorems.mcbo.setting import (
     ASSUMPTION_4_1,
     FOURTH_MOMENTS,
@@ -128,13 +130,13 @@ class UniformMoments(Claim):
 
         # The bounds start at the moments themselves, so time 0 is left out.
         groups = fine.moments.values.reshape(32, -1, len(times), 4).mean(1)
-        ratio = intervals.jackknife(ratios, {"moments": groups}, 1 - intervals.FALSE_ALARM / groups[0].size)
-        step_error = intervals.SAFETY * np.abs(
-            ratios({"moments": coarse.moments.values.mean(0)}) - ratio.value
+        ratio = error_bars(
+            {"moments": groups}, statistic=ratios, level=1 - intervals.FALSE_ALARM / groups[0].size
         )
+        step_error = SAFETY * np.abs(ratios({"moments": coarse.moments.values.mean(0)}) - ratio.value)
         ratio = dataclasses.replace(ratio, time_step=step_error)[1:]
         worst = ratio[np.unravel_index(np.argmax(ratio.high), ratio.value.shape)]
-        verdict = intervals.at_most(dataclasses.replace(ratio, value=ratio.value - 1), 1)
+        verdict = rules.at_most(dataclasses.replace(ratio, value=ratio.value - 1), 1)
         names = ("<S>", "<S²>", "|M|²", "|M|⁴")
         series = [
             Series(name, times[1:], ratio.value[:, k], ratio.low[:, k], ratio.high[:, k])

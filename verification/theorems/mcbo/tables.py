@@ -9,10 +9,11 @@ from meanfield.core.laws import Gaussian, Law
 from meanfield.runtime.arguments import Floats
 from particles.control.problems.systemic_risk import TABLE_LAWS, TABLE_TIMES, SystemicRisk
 from particles.control.published import TABLE_BANKS, TABLE_LABELS, TABLES
-from verification.catalogue import known_false
 from verification.core.claim import AllOf, Claim, Setting
+from verification.core.entry import known_false
 from verification.core.finding import Evidence, Plot, Series
-from verification.statistics.intervals import Estimate, equals
+from verification.core.rules import equals
+from verification.statistics.intervals import Estimate
 
 SOURCE = "Lyu and Chen, ICML 2025, Tables 1 to 3"
 ROUNDING = 0.0005

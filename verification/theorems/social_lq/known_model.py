@@ -11,13 +11,14 @@ from numpy.typing import ArrayLike
 from meanfield.runtime.arguments import Floats
 from meanfield.social import PAPER_START, SocialLQ, SocialSolution
 from particles.social import Behaviour, stream
-from verification.catalogue import known_false
 from verification.claims.derivation import Derivation
-from verification.claims.flow_claim import curve, figures
 from verification.claims.slopes import Slope
+from verification.core import rules
 from verification.core.claim import AllOf, Claim, Setting
+from verification.core.entry import known_false
 from verification.core.finding import Evidence, Plot, Series
 from verification.statistics import intervals
+from verification.statistics.error_bars import error_bars
 from verification.statistics.intervals import Estimate
 from verification.theorems.social_lq.setting import EXAMPLE, PAPER, relative_error
 
@@ -54,7 +55,7 @@ class SolvesCentralised(Claim):
         whole = self.problem.centralised().solve()
         of_gain = float(relative_error(stacked_gain(self.problem, self.control), whole.K))
         of_cost = abs(self.problem.solve().cost / whole.cost - 1)
-        verdict = intervals.equals(Estimate(np.array([of_gain, of_cost])), 1e-7)
+        verdict = rules.equals(Estimate(np.array([of_gain, of_cost])), 1e-7)
         summary = (
             f"From the regulator of {len(whole.P)} states, whose cost is {whole.cost:.6f}, the gain differs by "
             f"{of_gain:.1e} and the cost by {of_cost:.1e} of their size."
@@ -73,19 +74,21 @@ class AttainsCost(Claim):
         replicas, claimed = max(8, round(256 * setting.budget)), EXAMPLE.solve().cost
         times, averages = self._running_averages(replicas, setting.seed)
         level = 1 - intervals.FALSE_ALARM
-        cost = intervals.jackknife(lambda means: means["cost"], {"cost": averages}, level)
+        cost = error_bars({"cost": averages}, statistic=lambda means: means["cost"], level=level)
         gap = dataclasses.replace(cost[-1], value=cost.value[-1] - claimed)
         summary = (
             f"Over [0, {times[-1]:g}] the cost averages {cost[-1]} ({replicas} replicas), claimed "
             f"{claimed:.5g} within {self.tolerance:.1%}."
         )
         series = [
-            curve("particles", times, cost),
+            Series("particles", times, cost.value, cost.low, cost.high),
             Series("claimed", times[[0, -1]], [claimed] * 2, claimed=True),
         ]
-        verdict = intervals.equals(gap, self.tolerance * claimed)
+        verdict = rules.equals(gap, self.tolerance * claimed)
         plot = Plot("T", "average social cost", series)
-        return [Evidence("particles", verdict, summary, figures(cost[-1], claimed=claimed), plot)]
+        return [
+            Evidence("particles", verdict, summary, {"measured": cost.value[-1], "claimed": claimed}, plot)
+        ]
 
     def _running_averages(self, replicas: int, seed: int) -> tuple[Floats, Floats]:
         K, K_mean = self.control(EXAMPLE.solve())
@@ -118,7 +121,7 @@ class PrintedMatrix(Claim):
             f"Computed {np.round(computed, self.decimals).tolist()}; "
             f"the stated entries differ by up to {np.abs(gap).max():.3g}."
         )
-        verdict = intervals.equals(Estimate(gap), 10.0**-self.decimals)
+        verdict = rules.equals(Estimate(gap), 10.0**-self.decimals)
         return [Evidence("exact", verdict, summary, {"difference": np.abs(gap).max()})]
 
 

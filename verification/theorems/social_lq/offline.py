@@ -8,11 +8,12 @@ import numpy as np
 
 from meanfield.runtime.arguments import Floats
 from meanfield.social import Printed, Riccati, iterates
-from verification.catalogue import known_false
 from verification.claims.slopes import Slope
+from verification.core import rules
 from verification.core.claim import AllOf, Claim, Setting
+from verification.core.entry import known_false
 from verification.core.finding import Evidence, Plot, Series, Verdict
-from verification.statistics import intervals
+from verification.statistics.error_bars import SAFETY
 from verification.statistics.intervals import Estimate
 from verification.theorems.social_lq.setting import EXAMPLE, PAPER, relative_error
 
@@ -46,9 +47,7 @@ class Converges(Claim):
             verdict = Verdict.REFUTED
             summary += f" For any steps h0 and h1, the second proposal has the determinant {determinant} < 0."
         else:
-            verdict = intervals.equals(
-                Estimate(errors[-1], time_step=intervals.SAFETY * reach), self.tolerance
-            )
+            verdict = rules.equals(Estimate(errors[-1], time_step=SAFETY * reach), self.tolerance)
             summary += f" All later steps together can move the iterate by about {reach:.2g}."
         shown = np.unique(np.geomspace(1, steps, 200).round().astype(int))
         series = [

@@ -11,11 +11,11 @@ from meanfield.runtime.arguments import Floats
 from meanfield.social import PAPER_START, Printed, SocialLQ
 from particles.social import EXAMPLE_BEHAVIOUR, Behaviour, Learner, explore, record
 from particles.social.regression import QuadraticFeatures
-from verification.catalogue import known_false
 from verification.claims.slopes import Slope
+from verification.core import rules
 from verification.core.claim import AllOf, Claim, Setting
+from verification.core.entry import known_false
 from verification.core.finding import Evidence, Plot, Series
-from verification.statistics import intervals
 from verification.statistics.intervals import Estimate
 from verification.theorems.social_lq.setting import EXAMPLE, PAPER, relative_error
 
@@ -98,17 +98,17 @@ class Excited(Claim):
         f /= np.sqrt(np.mean(f**2, axis=(0, 2), keepdims=True))
         spectra = np.array([np.linalg.eigvalsh(f[..., :k] @ f[..., :k].mT / k) for k in counts])
         lowest = spectra[..., 0].min(axis=1)
-        rank = (spectra[-1] > intervals.ROUNDING).sum(axis=-1).min()
+        rank = (spectra[-1] > rules.ROUNDING).sum(axis=-1).min()
         summary = (
             f"At t = {counts[-1] * STEP:g} the matrix has rank {rank} of {f.shape[1]}. Scaled to a unit diagonal, "
             f"its smallest eigenvalue over 8 runs and {len(counts)} times is {lowest.min():.2g}."
         )
         series = [
             Series("particles", counts * STEP, np.maximum(lowest, 1e-17)),
-            Series("rounding", counts[[0, -1]] * STEP, [intervals.ROUNDING] * 2, claimed=True),
+            Series("rounding", counts[[0, -1]] * STEP, [rules.ROUNDING] * 2, claimed=True),
         ]
         plot = Plot("t", "smallest eigenvalue", series, log_y=True)
-        verdict = intervals.below(Estimate(intervals.ROUNDING - lowest), 0)
+        verdict = rules.below(Estimate(rules.ROUNDING - lowest), 0)
         return [Evidence("particles", verdict, summary, {"measured": lowest.min(), "rank": rank}, plot)]
 
     def _features(self, states: Floats, inputs: Floats) -> Floats:

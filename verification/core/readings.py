@@ -1,0 +1,72 @@
+"""What claims read off their estimates: a verdict and the data behind it. The report puts these into words."""
+
+import dataclasses
+from typing import Literal
+
+from meanfield.runtime.arguments import Floats
+from verification.core.finding import Verdict
+from verification.statistics.intervals import Estimate
+from verification.statistics.studies import Study
+
+Relation = Literal["at_most", "at_least", "equals"]
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Labels:
+    """The names and scales of a plot's axes."""
+
+    x_label: str = "t"
+    y_label: str = "value"
+    log_x: bool = False
+    log_y: bool = False
+
+
+@dataclasses.dataclass(frozen=True)
+class Reading:
+    """A verdict, with the one gap between measured and claimed that it rests on most.
+
+    Attributes:
+        excess: from -1, far inside the claim, through 0 to 1, far outside it. A search climbs by it.
+        remark: a sentence that the report adds to its own.
+    """
+
+    verdict: Verdict
+    gap: Estimate
+    _: dataclasses.KW_ONLY
+    relation: Relation = "equals"
+    tolerance: float = 0.0
+    excess: float = 0.0
+    labels: Labels = Labels()
+    remark: str = ""
+
+
+@dataclasses.dataclass(frozen=True)
+class Compared(Reading):
+    """Measured against claimed values over `x`. The gap is that at the index `at`."""
+
+    x: Floats
+    measured: Estimate
+    claimed: Floats
+    at: int
+
+
+class Reached(Compared):
+    """The same for a claim that only the least measured value must meet."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Decayed(Reading):
+    """A rate of decay against the claimed one. It was read from the `history` from the index `start` on."""
+
+    claimed: float
+    times: Floats
+    history: Estimate
+    start: int
+
+
+@dataclasses.dataclass(frozen=True)
+class Converged(Reading):
+    """The slope of a convergence study against the claimed one."""
+
+    claimed: float
+    study: Study
