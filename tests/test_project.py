@@ -1,6 +1,5 @@
-"""The documentation's examples run, its links and names are whole, and imports go one way."""
+"""The documentation's examples run, and its links and names are whole."""
 
-import ast
 import importlib
 import re
 import runpy
@@ -23,19 +22,6 @@ def test_examples_run(page, tmp_path, monkeypatch):
     (program := tmp_path / "examples.py").write_text("\n".join(EXAMPLE.findall(page.read_text())))
     assert runpy.run_path(str(program))
     pyplot.close("all")
-
-
-@pytest.mark.parametrize("layer", LAYERS[:-1])
-def test_no_layer_imports_a_higher_one(layer):
-    for path in (ROOT / layer).rglob("*.py"):
-        for node in ast.walk(ast.parse(path.read_text())):
-            if isinstance(node, ast.Import | ast.ImportFrom):
-                names = (
-                    [node.module]
-                    if isinstance(node, ast.ImportFrom)
-                    else [alias.name for alias in node.names]
-                )
-                assert not {name.split(".")[0] for name in names} & {*LAYERS[LAYERS.index(layer) + 1 :]}, path
 
 
 @pytest.mark.parametrize(

@@ -37,9 +37,8 @@ def compare(
     """Judge entries `(len(x), k)` together, and pick the one that decides. `tolerance` is absolute."""
     claimed = measured.value - gap.value
     size = np.maximum(np.abs(measured.value), np.abs(claimed))
-    over = gap.centred_at(
-        np.abs(gap.value) if relation == "equals" else gap.value * (1 if relation == "at_most" else -1)
-    )
+    sign = {"at_most": 1, "at_least": -1, "equals": np.sign(gap.value)}[relation]
+    over = gap.centred_at(sign * gap.value)
     verdict = (
         below(over, tolerance + ROUNDING * size) if relation == "equals" else at_most(over, size, tolerance)
     )

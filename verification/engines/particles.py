@@ -1,6 +1,5 @@
 """Replicas of the N-particle system as an engine for its limit."""
 
-import copy
 import dataclasses
 import functools
 import math
@@ -25,14 +24,14 @@ MOST_SKEWED = 2.0
 
 def gibbs_shares(model: mf.Model, t: jax.Array, mu: mf.Measure) -> jax.Array:
     """The effective sample share of every Gibbs measure that the model's field asks for."""
-    shares, watched = [], copy.copy(mu)
+    shares = []
 
-    def gibbs(beta: float) -> mf.Measure:
-        shares.append((weighted := mu.gibbs(beta)).effective_share)
-        return weighted
+    def note_share(law: mf.Measure, f: object, average: jax.Array) -> jax.Array:
+        if law.is_reweighted:
+            shares.append(law.effective_share)
+        return average
 
-    watched.gibbs = gibbs  # type: ignore[method-assign, assignment]
-    model.field(jax.tree.map(lambda part: part[:, 0], mu.points), watched)
+    model.field(mu.zero, mu.observed_by(note_share))
     return jnp.array(shares, float)
 
 
