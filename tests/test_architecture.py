@@ -33,7 +33,7 @@ def require_no_circle(imports):
     graph = graphlib.TopologicalSorter()
     for source, targets in imports.items():
         for target in targets - {source}:
-            depth = len(os.path.commonprefix([source.parts, target.parts])) + 1
+            depth = len(Path(os.path.commonpath([source, target])).parts) + 1
             graph.add(Path(*source.parts[:depth]), Path(*target.parts[:depth]))
     graph.prepare()
 

@@ -5,10 +5,10 @@ from typing import Generic, NamedTuple, TypeVar
 
 import jax
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from meanfield.runtime.arguments import Floats
-from verification.statistics.intervals import FALSE_ALARM, Estimate, student
+from verification.statistics.intervals import FALSE_ALARM, Estimate, Numbers, student
 
 SAFETY = 1.5
 """Multiplies every error that is estimated from a coarser run."""
@@ -67,7 +67,7 @@ def error_bars(
 def _arrays(data: Data) -> tuple[list[Floats], Callable[[Sequence[Floats]], Data]]:
     """The arrays in `data`, and the function that puts others in their places."""
     leaves, structure = jax.tree.flatten(data, lambda part: not isinstance(part, dict))
-    return [np.asarray(leaf, float) for leaf in leaves], structure.unflatten
+    return [np.asarray(leaf, float) for leaf in leaves], lambda arrays: jax.tree.unflatten(structure, arrays)
 
 
 def _mean(data: Data) -> Data:
@@ -81,7 +81,7 @@ def _jackknife(statistic: Callable[[Data], ArrayLike], data: Data, level: float)
         return 0.0
     totals, groups = [array.sum(0) for array in arrays], np.array_split(np.arange(count), min(count, GROUPS))
 
-    def without(group: Floats) -> ArrayLike:
+    def without(group: NDArray[np.int_]) -> Numbers:
         rest = (total - array[group].sum(0) for total, array in zip(totals, arrays, strict=True))
         return statistic(rebuild([total / (count - len(group)) for total in rest]))
 

@@ -52,9 +52,9 @@ class Estimate:
         """The same errors about another value, such as this one minus a constant."""
         return dataclasses.replace(self, value=value)
 
-    def __getitem__(self, index: object) -> "Estimate":
+    def __getitem__(self, index: Numbers) -> "Estimate":
         parts = np.broadcast_arrays(self.value, *self.errors.values())
-        return Estimate(*(part[index] for part in parts), method=self.method)  # type: ignore[index, misc]
+        return Estimate(*(part[index] for part in parts), method=self.method)  # type: ignore[misc]
 
     def __str__(self) -> str:
         if np.ndim(self.value):
