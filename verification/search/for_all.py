@@ -16,10 +16,10 @@ from verification.core.finding import Evidence, Plot, Series, Verdict
 from verification.core.rules import ROUNDING
 from verification.search.scripts import call_of, script_for
 
-Sides = tuple[ArrayLike, ArrayLike]
+Pair = tuple[ArrayLike, ArrayLike]
 """(lhs, rhs), which stands for lhs <= rhs entry by entry."""
 Case = Mapping[str, object]
-Instance = Callable[..., Sides | Claim | None]
+Instance = Callable[..., Pair | Claim | None]
 
 CASES = 200
 """At budget 1."""

@@ -19,6 +19,7 @@ from particles.engine import increments, schemes
 from verification import check
 from verification.catalogue import select
 from verification.report.typesetting import Typesetter
+from verification.theorems.mcbo import limit
 
 ENTRIES = {entry.id: entry for entry in select("mcbo")}
 
@@ -84,7 +85,7 @@ def test_every_formula_can_be_typeset():
     ("name", "changes"),
     [
         ("mcbo/theorem-4.2", {"equals": 0.5}),
-        ("mcbo/lemma-C.1", {"oscillation": -3}),
+        ("mcbo/lemma-C.1", {"cases": limit.uniform_moments(-3)}),
         ("mcbo/lemma-C.5/corrected", {"equals": -2}),
         ("mcbo/algorithm-1/mini-batch-bias", {"equals": -1}),
     ],

@@ -25,8 +25,8 @@ def no_control(solution):
 
 FALSE_VARIANTS = {
     "proposition-1": [
-        social_lq.SolvesCentralised(EXAMPLE, social_lq.decentralised_law),
-        social_lq.AttainsCost(social_lq.decentralised_law),
+        social_lq.solves_centralised(EXAMPLE, social_lq.decentralised_law),
+        social_lq.attains_cost(social_lq.decentralised_law),
     ],
     "decentralised-gap": [
         dataclasses.replace(
@@ -40,7 +40,7 @@ FALSE_VARIANTS = {
     "lemma-C1": [social_lq_online.regression_rate(part, WRONG_LIMIT) for part in (0, 1)],
     "theorem-1": [social_lq_online.online_rate(unseparable=False, limit=WRONG_LIMIT)],
     "algorithm-D1": [social_lq_online.online_rate(unseparable=True, limit=WRONG_LIMIT)],
-    "assumption-A4/corrected": [social_lq_online.Excited(constants=1, behaviour=Behaviour(K=[1.4, 0.9]))],
+    "assumption-A4/corrected": [social_lq_online.excited(constants=1, behaviour=Behaviour(K=[1.4, 0.9]))],
 }
 
 
@@ -56,5 +56,5 @@ def test_claim_holds_and_its_false_variants_do_not(name):
 
 
 def test_slow_convergence_is_not_taken_for_failure():
-    crawling = social_lq_offline.Converges(EXAMPLE.deviation, Printed(decay=1, offset=1, radius=100))
+    crawling = social_lq_offline.converges(EXAMPLE.deviation, Printed(decay=1, offset=1, radius=100))
     assert check(crawling).verdict == "inconclusive"

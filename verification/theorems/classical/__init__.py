@@ -1,1 +1,3 @@
 """Classical results on mean-field models."""
+
+CLASSICAL = "A classical result"

@@ -16,7 +16,8 @@ from verification.claims.decay import DecayRate, Reaches
 from verification.claims.slopes import Slope
 from verification.core.claim import AllOf, Assumption, Setting
 from verification.statistics.distances import wasserstein
-from verification.theorems.classical.setting import CLASSICAL, with_false_variant
+from verification.theorems.classical import CLASSICAL
+from verification.theorems.twins import with_false_variant
 
 DIM = 4
 SHARP: dict[str, Any] = {"objective": mf.Rastrigin(amplitude=2.5), "beta": 1e15, "sigma": 0.32}

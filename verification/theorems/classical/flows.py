@@ -19,10 +19,11 @@ from meanfield.runtime.arguments import Floats
 from verification import strategies
 from verification.claims.computed import OnTwoGrids
 from verification.core.claim import AllOf, Assumption, Setting
-from verification.search.for_all import ForAll, Sides
+from verification.search.for_all import ForAll, Pair
 from verification.statistics.distances import wasserstein
-from verification.statistics.error_bars import SAFETY
-from verification.theorems.classical.setting import CLASSICAL, with_false_variant
+from verification.statistics.error_bars import Twin, error_bars
+from verification.theorems.classical import CLASSICAL
+from verification.theorems.twins import with_false_variant
 
 if TYPE_CHECKING:
     from xarray import Dataset
@@ -52,17 +53,17 @@ def flow(model: mf.Model, law: mf.Law, cells: int, times: Sequence[float] | Floa
     )
 
 
-def steps_of(name: str, model: mf.Model, law: mf.Law) -> Sides:
+def steps_of(name: str, model: mf.Model, law: mf.Law) -> Pair:
     """Each value of a monitor, and the one before it plus the grid's error in that step."""
     coarse, fine = (flow(model, law, cells, np.linspace(0, 0.5, 11))[name].values for cells in CELLS)
-    return fine[1:], fine[:-1] + SAFETY * np.abs(np.diff(fine - coarse)).max()
+    return fine[1:], fine[:-1] + error_bars([np.diff(fine)], [Twin("grid", [np.diff(coarse)])]).margin.max()
 
 
-def free_energy_falls(model: mf.Model, law: mf.Law) -> Sides:
+def free_energy_falls(model: mf.Model, law: mf.Law) -> Pair:
     return steps_of("free_energy", model, law)
 
 
-def energy_falls(model: mf.Model, law: mf.Law) -> Sides:
+def energy_falls(model: mf.Model, law: mf.Law) -> Pair:
     return steps_of("energy", model, law)
 
 
@@ -141,24 +142,24 @@ def flight(model: mf.CuckerSmale, birds: ArrayLike) -> tuple[Floats, Floats, Flo
         particles.simulate(model, mf.Samples(birds), dt=dt, monitors={"flock": flock_summary}, **options)
         for dt in (0.04, 0.02)
     )
-    errors = SAFETY * np.abs(fine.flock - coarse.flock).values[0] + 1e-12
+    errors = error_bars(fine.flock.values, [Twin("time_step", coarse.flock.values)]).margin + 1e-12
     return fine.time.values, fine.flock.values[0].T, errors.T
 
 
-def change_in(row: int, model: mf.CuckerSmale, birds: ArrayLike) -> Sides:
+def change_in(row: int, model: mf.CuckerSmale, birds: ArrayLike) -> Pair:
     _, values, errors = flight(model, birds)
     return np.abs(values[row] - values[row, 0]), errors[row]
 
 
-def momentum_is_conserved(model: mf.CuckerSmale, birds: ArrayLike) -> Sides:
+def momentum_is_conserved(model: mf.CuckerSmale, birds: ArrayLike) -> Pair:
     return change_in(2, model, birds)
 
 
-def kinetic_energy_is_conserved(model: mf.CuckerSmale, birds: ArrayLike) -> Sides:
+def kinetic_energy_is_conserved(model: mf.CuckerSmale, birds: ArrayLike) -> Pair:
     return change_in(3, model, birds)
 
 
-def velocities_align(model: mf.CuckerSmale, birds: ArrayLike) -> Sides:
+def velocities_align(model: mf.CuckerSmale, birds: ArrayLike) -> Pair:
     times, (widths, spreads, *_), errors = flight(model, birds)
     rate = model.coupling / np.cosh(np.arcsinh(widths[0]) + spreads[0] / model.coupling)
     return spreads[1:], (spreads[0] * np.exp(-rate * times) + errors[1])[1:]

@@ -10,7 +10,8 @@ from numpy.typing import ArrayLike
 import meanfield as mf
 from verification.claims.computed import OnTwoGrids
 from verification.core.claim import Assumption, Setting
-from verification.theorems.classical.setting import CLASSICAL, with_false_variant
+from verification.theorems.classical import CLASSICAL
+from verification.theorems.twins import with_false_variant
 
 Curves = tuple[ArrayLike, ArrayLike, ArrayLike]
 """The abscissae, the measured values and the claimed ones."""

@@ -13,9 +13,9 @@ from meanfield.runtime.arguments import Floats
 from verification.claims.decay import Reaches
 from verification.claims.slopes import Slope
 from verification.core.claim import Setting
-from verification.core.entry import known_false
 from verification.theorems.mcbo.decay import spread
 from verification.theorems.mcbo.setting import PAPER, model_with
+from verification.theorems.twins import erratum
 
 
 class PrintedAlgorithm(mf.MomentumCBO):
@@ -52,32 +52,23 @@ UPDATE = (
 )
 
 CLAIMS = [
-    known_false(
+    *erratum(
         Reaches(
             spread,
             0.001,
             model=PrintedAlgorithm(**vars(MODEL)),
             law=LAW,
             t_end=10,
-            id="mcbo/algorithm-1/printed",
-            title="Algorithm 1 as printed",
+            id="mcbo/algorithm-1",
+            title="Algorithm 1",
             statement=UPDATE % "",
             source=PAPER,
             note=r"The position's noise lacks the factor $\sigma$ that equation (1) has. As $h \to 0$ the spread "
             r"levels off at $D / (4\gamma)$, for every $J$ and $\beta$.",
         ),
+        UPDATE % r"\sigma(t)",
         typo=True,
-    ),
-    Reaches(
-        spread,
-        0.001,
         model=MODEL,
-        law=LAW,
-        t_end=10,
-        id="mcbo/algorithm-1/corrected",
-        title="Algorithm 1, corrected",
-        statement=UPDATE % r"\sigma(t)",
-        source=PAPER,
     ),
     Slope(
         batch_error,

@@ -1,6 +1,7 @@
 """Algorithm 2 of the M-CBO paper, Adam-CBO. No theorem covers it, so we ask the least that it must do."""
 
 import dataclasses
+import functools
 from typing import Any
 
 import jax
@@ -16,15 +17,13 @@ from meanfield.runtime.precision import in_float64
 from meanfield.runtime.tracing import with_traced_numbers
 from particles.optimize import AdamCBO, Agents, Geometric, Optimizer, paper
 from particles.optimize.optimizer import running_mean
-from verification.core import rules
-from verification.core.claim import AllOf, Claim, Setting
+from verification.claims.computed import Computed, Sides
+from verification.core.claim import AllOf, Setting
 from verification.core.entry import known_false
-from verification.core.finding import Evidence, Plot, Series
-from verification.statistics import intervals
 from verification.statistics.error_bars import error_bars
 from verification.theorems.mcbo.setting import PAPER
 
-ITERATIONS, SAVES, REPLICAS = 3000, 30, 8
+ITERATIONS, REPLICAS = 3000, 8
 MINIMISER = 1.0
 FIRST_DISTANCE = 1 + MINIMISER**2
 """<|theta - minimiser|²> for the algorithm's start, N(0, 1)."""
@@ -57,53 +56,36 @@ class Misprinted(AdamCBO):
         return state._replace(points=Phase(theta, omega), memory=variance)
 
 
-def distances(optimizer: Optimizer, key: Array) -> Array:
-    """<|theta - minimiser|²> over `(replica, save)`, for J = |theta - minimiser|² / 2."""
+def distances(optimizer: Optimizer, key: Array, iterations: int = ITERATIONS) -> Array:
+    """The final <|theta - minimiser|²> of each replica, for J = |theta - minimiser|² / 2."""
 
     def iterate(_: int, state: Agents) -> Agents:
         return optimizer.tell(state, (optimizer.ask(state)[:, 0] - MINIMISER) ** 2 / 2)
 
-    def to_next_save(state: Agents, _: None) -> tuple[Agents, Array]:
-        state = jax.lax.fori_loop(0, ITERATIONS // SAVES, iterate, state)
-        return state, jnp.mean((state.points.theta - MINIMISER) ** 2)
-
     def replica(key: Array) -> Array:
-        return jax.lax.scan(to_next_save, optimizer.init(key, jnp.zeros(1), 1.0), length=SAVES)[1]
+        state = jax.lax.fori_loop(0, iterations, iterate, optimizer.init(key, jnp.zeros(1), 1.0))
+        return jnp.mean((state.points.theta - MINIMISER) ** 2)
 
     return jax.lax.map(replica, jax.random.split(key, REPLICAS))
 
 
-@dataclasses.dataclass
-class Gathers(Claim):
+@in_float64
+def final_distance(optimizer: Optimizer, setting: Setting) -> Sides:
+    """The cap at FAR keeps an interval meaningful for runs that explode; it can only favour the claim."""
+    measured = np.asarray(compiled(distances, with_traced_numbers(optimizer))(jax.random.key(setting.seed)))
+    lost = np.sum(~(measured < FAR))
+    remark = f"It starts at {FIRST_DISTANCE:g}. {lost} of {REPLICAS} runs passed {FAR:g} or became NaN."
+    return Sides(error_bars(np.fmin(measured, FAR)), NEAR, remark=remark)
+
+
+def gathers(changes: dict[str, Any], **text: Any) -> Computed:
     """The agents' mean squared distance from the minimiser ends below a hundredth of its start."""
-
-    optimizer: Optimizer
-
-    @in_float64
-    def evidence(self, setting: Setting) -> list[Evidence]:
-        run = compiled(distances, with_traced_numbers(self.optimizer))
-        measured = np.asarray(run(jax.random.key(setting.seed)))
-        # The cap keeps an interval meaningful for runs that explode; it can only favour the claim.
-        capped = {"distance": np.fmin(measured, FAR)}
-        history = error_bars(capped, statistic=lambda means: means["distance"], level=intervals.level_at(1))
-        final, lost = history[-1], int(np.sum(~(measured[:, -1] < FAR)))
-        summary = (
-            f"The mean squared distance goes from {FIRST_DISTANCE:g} to {final}, claimed at most {NEAR:g}."
-        )
-        if lost:
-            summary += f" {lost} of {REPLICAS} runs passed {FAR:g} or became NaN, and count as {FAR:g}."
-        iterations = np.linspace(0, ITERATIONS, SAVES + 1)[1:]
-        series = [
-            Series("particles", iterations, history.value),
-            Series("claimed at the end", iterations, np.full(SAVES, NEAR), claimed=True),
-        ]
-        plot = Plot("iteration", "mean squared distance", series, log_y=True)
-        numbers = {"measured": final.value, "sampling": final.sampling, "claimed": NEAR}
-        return [Evidence("particles", rules.below(final, NEAR), summary, numbers, plot)]
+    sides = functools.partial(final_distance, Misprinted(**vars(AUTHORS) | changes))
+    return Computed(sides, relation="at_most", method="particles", **text)
 
 
 AUTHORS = paper("adam-cbo", agents=64, batch=None, sigma=Geometric(1, 0.01, ITERATIONS))
-MISPRINTS = {
+MISPRINTS: dict[str, dict[str, Any]] = {
     "the position moves by V": {"moves_by_variance": 1},
     "the friction has the wrong sign": {"amplifies": 1},
     "the bias correction divides by zero": {"counts_from_zero": 1},
@@ -116,15 +98,15 @@ UPDATE = (
 )
 
 
-def with_misprints(**changes: Any) -> Gathers:
-    return Gathers(Misprinted(**vars(AUTHORS) | changes))
-
-
 CLAIMS = [
     known_false(
         AllOf(
-            {"as printed, but counting from 1": with_misprints(moves_by_variance=1, amplifies=1, eps=1e-8)}
-            | {f"only {name}": with_misprints(**switch) for name, switch in MISPRINTS.items()},
+            {
+                "as printed, but counting from 1": gathers(
+                    {"moves_by_variance": 1, "amplifies": 1, "eps": 1e-8}
+                )
+            }
+            | {f"only {name}": gathers(switch) for name, switch in MISPRINTS.items()},
             id="mcbo/algorithm-2/printed",
             title="Algorithm 2 as printed",
             statement=UPDATE % ("+", "V", 0),
@@ -133,8 +115,8 @@ CLAIMS = [
         ),
         typo=True,
     ),
-    Gathers(
-        Misprinted(**vars(AUTHORS)).replace(eps=1e-8),
+    gathers(
+        {"eps": 1e-8},
         id="mcbo/algorithm-2/corrected",
         title="Algorithm 2, corrected",
         statement=UPDATE % ("-", r"\Omega", 1),

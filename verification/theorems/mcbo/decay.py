@@ -1,6 +1,5 @@
 """Theorem 4.5, the decay of the energy: why it fails, and what holds instead."""
 
-import dataclasses
 from typing import Any
 
 import equinox as eqx
@@ -16,9 +15,8 @@ from verification import strategies
 from verification.claims.comparisons import Bound
 from verification.claims.decay import Reaches
 from verification.claims.derivation import ItoIdentity
-from verification.core.claim import ENGINES, AllOf, Assumption, Claim, Setting
+from verification.core.claim import ENGINES, AllOf, Assumption, Claim
 from verification.core.entry import known_false
-from verification.core.finding import Finding
 from verification.search.for_all import ForAll
 from verification.theorems.mcbo.constants import Envelope, initial_energy
 from verification.theorems.mcbo.setting import (
@@ -151,15 +149,6 @@ def corrected_theorem(
     return AllOf({r"$E \leq U$": below, r"$E$ reaches $\epsilon$": Reaches(energy, share * start, **setting)})
 
 
-@dataclasses.dataclass(kw_only=True)
-class AboveBeta0(Claim):
-    """`corrected_theorem` for the smooth well, built only when it is checked."""
-
-    def judged(self, setting: Setting) -> Finding:
-        claim: Any = corrected_theorem(setting.model, setting.law, tau=0.5, share=0.01, well=SMOOTH_WELL)
-        return dataclasses.replace(claim, hypotheses=self.hypotheses).judged(setting)
-
-
 def floor(model: mf.MomentumCBO, t: Floats, start: float) -> Floats:
     height = min(start, model.sigma.start**2 / (2 * max(model.gamma1, model.gamma2)))
     return height * np.exp(-2 * model.sigma.rate * t)
@@ -233,7 +222,12 @@ CLAIMS = [
     ),
     AllOf(
         {
-            r"above $\beta_0$": AboveBeta0(hypotheses=ON_THE_START),
+            r"above $\beta_0$": ForAll(
+                corrected_theorem,
+                {"model": MODEL, "law": LAW, "tau": 0.5, "share": 0.01, "well": SMOOTH_WELL},
+                cases=1,
+                hypotheses=ON_THE_START,
+            ),
             r"conditional form at $\beta = 100$": Bound(
                 energy,
                 at_most=Envelope(0.5),

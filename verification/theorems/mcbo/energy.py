@@ -14,7 +14,7 @@ from verification.claims.comparisons import Inequality
 from verification.claims.derivation import ItoIdentity
 from verification.core.claim import AllOf
 from verification.core.entry import known_false
-from verification.search.for_all import ForAll, Sides
+from verification.search.for_all import ForAll, Pair
 from verification.statistics.distances import wasserstein
 from verification.theorems.mcbo.setting import ASSUMPTION_4_1, PAPER, consensus_error, model_with
 
@@ -44,15 +44,15 @@ def corrected_bound(model: mf.MomentumCBO, t: Array, mu: mf.Measure) -> Array:
     return _bound(model, t, mu, 2, jnp.sqrt(2 * (model.gamma1**2 + model.m)), 1)
 
 
-def printed_lemma(model: mf.MomentumCBO, law: mf.Samples) -> Sides:
+def printed_lemma(model: mf.MomentumCBO, law: mf.Samples) -> Pair:
     return evaluate(energy_derivative, model, law), evaluate(printed_bound, model, law)
 
 
-def corrected_lemma(model: mf.MomentumCBO, law: mf.Samples) -> Sides:
+def corrected_lemma(model: mf.MomentumCBO, law: mf.Samples) -> Pair:
     return evaluate(energy_derivative, model, law), evaluate(corrected_bound, model, law)
 
 
-def _both_ways(model: mf.MomentumCBO, points: ArrayLike, scale: float) -> Sides:
+def _both_ways(model: mf.MomentumCBO, points: ArrayLike, scale: float) -> Pair:
     """2E <= W2² <= 2E, where omega is multiplied by `scale` in the distance."""
     states = np.reshape(points, (-1, 2))
     twice = 2 * evaluate(energy, model, mf.Samples(states))
@@ -60,11 +60,11 @@ def _both_ways(model: mf.MomentumCBO, points: ArrayLike, scale: float) -> Sides:
     return [twice, squared], [squared, twice]
 
 
-def euclidean_distance(model: mf.MomentumCBO, points: ArrayLike) -> Sides:
+def euclidean_distance(model: mf.MomentumCBO, points: ArrayLike) -> Pair:
     return _both_ways(model, points, 1)
 
 
-def weighted_distance(model: mf.MomentumCBO, points: ArrayLike) -> Sides:
+def weighted_distance(model: mf.MomentumCBO, points: ArrayLike) -> Pair:
     return _both_ways(model, points, model.m**-0.5)
 
 

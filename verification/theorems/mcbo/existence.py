@@ -21,7 +21,7 @@ from verification.claims.objective_conditions import assumption_4_1
 from verification.claims.slopes import Slope
 from verification.core.claim import AllOf, Assumption, Setting
 from verification.core.entry import known_false
-from verification.search.for_all import ForAll, Sides
+from verification.search.for_all import ForAll, Pair
 from verification.statistics.distances import wasserstein
 from verification.theorems.mcbo.setting import (
     ASSUMPTION_4_1,
@@ -34,12 +34,13 @@ from verification.theorems.mcbo.setting import (
     heights,
     model_with,
 )
+from verification.theorems.twins import erratum
 
 STEEPEST = np.exp(-0.5)
 """sup |grad J| for the Gaussian well, whose oscillation is at most 1."""
 
 
-def well_constants(well: Well, a: float, b: float) -> Sides:
+def well_constants(well: Well, a: float, b: float) -> Pair:
     """Items 1 to 4 of Assumption 4.1 at two points, with the well's stated constants."""
     (at_a, at_b), distance = heights(well.objective, [a, b]), abs(a - well.objective.minimiser)
     isolation = (distance, at_a**well.mu / well.eta) if distance <= well.radius else (well.depth, at_a)
@@ -48,7 +49,7 @@ def well_constants(well: Well, a: float, b: float) -> Sides:
     return lhs, rhs
 
 
-def excluded_benchmark(objective: strategies.Objective) -> Sides:
+def excluded_benchmark(objective: strategies.Objective) -> Pair:
     """At most three of the four items hold."""
     return sum(assumption_4_1(objective)[:4]), 3
 
@@ -57,7 +58,7 @@ def forces(model: mf.MomentumCBO, t: Array, mu: mf.Measure) -> Array:
     return flatten(at_each(lambda z: coefficients(model, t, z, mu)[0], points_of(mu)))
 
 
-def _lipschitz_bounds(model: mf.MomentumCBO, first: ArrayLike, second: ArrayLike, own_factor: float) -> Sides:
+def _lipschitz_bounds(model: mf.MomentumCBO, first: ArrayLike, second: ArrayLike, own_factor: float) -> Pair:
     """The four inequalities of Lemma A.1, with alpha = beta, for every particle."""
     first, second = np.reshape(first, (-1, 2)), np.reshape(second, (-1, 2))
     force, other_force = (evaluate(forces, model, mf.Samples(cloud)) for cloud in (first, second))
@@ -75,15 +76,15 @@ def _lipschitz_bounds(model: mf.MomentumCBO, first: ArrayLike, second: ArrayLike
     return np.abs([*(force - other_force), *force]), bounds
 
 
-def printed_lipschitz(model: mf.MomentumCBO, first: ArrayLike, second: ArrayLike) -> Sides:
+def printed_lipschitz(model: mf.MomentumCBO, first: ArrayLike, second: ArrayLike) -> Pair:
     return _lipschitz_bounds(model, first, second, own_factor=1)
 
 
-def corrected_lipschitz(model: mf.MomentumCBO, first: ArrayLike, second: ArrayLike) -> Sides:
+def corrected_lipschitz(model: mf.MomentumCBO, first: ArrayLike, second: ArrayLike) -> Pair:
     return _lipschitz_bounds(model, first, second, own_factor=model.m)
 
 
-def _growth_bounds(model: mf.MomentumCBO, states: ArrayLike, interaction: float) -> Sides:
+def _growth_bounds(model: mf.MomentumCBO, states: ArrayLike, interaction: float) -> Pair:
     """Both steps of inequality (9), where `interaction` is the part of the constant that grows with N."""
     states = np.reshape(states, (-1, 2))
     noise, squares = len(states) * (model.m + 1) * model.sigma**2, np.sum(states**2, axis=0)
@@ -92,11 +93,11 @@ def _growth_bounds(model: mf.MomentumCBO, states: ArrayLike, interaction: float)
     return value, [noise + squares @ weights, max(noise, *weights) * (squares.sum() + 1)]
 
 
-def printed_growth(model: mf.MomentumCBO, states: ArrayLike) -> Sides:
+def printed_growth(model: mf.MomentumCBO, states: ArrayLike) -> Pair:
     return _growth_bounds(model, states, (model.gamma1 + np.size(states) / 2) / 2)
 
 
-def corrected_growth(model: mf.MomentumCBO, states: ArrayLike) -> Sides:
+def corrected_growth(model: mf.MomentumCBO, states: ArrayLike) -> Pair:
     return _growth_bounds(model, states, np.size(states) / 2 * (model.gamma1 + model.m) / 2)
 
 
@@ -117,7 +118,7 @@ def stability_quotient(setting: Setting, n: float, seed: int, substeps: int) -> 
     return np.abs(first - second) / wasserstein([0], [0, n], y_weights=laws[1].weights)
 
 
-def consensus_stability(well: Well, beta: float, law: mf.Samples, shift: ArrayLike, size: float) -> Sides:
+def consensus_stability(well: Well, beta: float, law: mf.Samples, shift: ArrayLike, size: float) -> Pair:
     """With the distance between the laws of theta, which is at most the joint one."""
     other = mf.Samples(law.points + size * np.reshape(shift, (-1, 2)), law.weights)
     moment = max(each.weights @ np.sum(each.points**4, axis=1) for each in (law, other))
@@ -130,7 +131,7 @@ def consensus_stability(well: Well, beta: float, law: mf.Samples, shift: ArrayLi
     return np.abs(first - second), constant * distance
 
 
-def fixed_point_iteration(guess: float) -> Sides:
+def fixed_point_iteration(guess: float) -> Pair:
     """Iterating path -> consensus of the law that it drives ends as near the flow as interpolation allows."""
     nodes = -np.cos(np.linspace(0, np.pi, 13))
     options: dict[str, Any] = {"t_end": 1, "times": (1 + nodes) / 2}
@@ -217,48 +218,34 @@ CLAIMS = [
         note="Only a consequence is tested: on one Brownian path, Euler's scheme converges with strong order 1. "
         r"The printed moment condition $\leq \infty$ is a typo, and none is needed.",
     ),
-    known_false(
+    *erratum(
         ForAll(
             printed_lipschitz,
             PAIRS,
             examples=[FAR_PAIR],
-            id="mcbo/lemma-A.1/printed",
-            title="Lemma A.1 as printed",
+            id="mcbo/lemma-A.1",
+            title="Lemma A.1",
             statement="The drift is locally Lipschitz and grows linearly. In particular" + LIPSCHITZ % "",
             source=PAPER,
             note=r"The first term has lost a factor $m$. The undefined $\alpha$ in $K_i$ is read as $\beta$.",
         ),
+        "The other three inequalities hold as printed, and" + LIPSCHITZ % "m",
         typo=True,
+        instance=corrected_lipschitz,
     ),
-    ForAll(
-        corrected_lipschitz,
-        PAIRS,
-        examples=[FAR_PAIR],
-        id="mcbo/lemma-A.1/corrected",
-        title="Lemma A.1, corrected",
-        statement="The other three inequalities hold as printed, and" + LIPSCHITZ % "m",
-        source=PAPER,
-    ),
-    known_false(
+    *erratum(
         ForAll(
             printed_growth,
             CLOUDS,
             examples=[LONE_LEADER],
-            id="mcbo/inequality-9/printed",
-            title="Inequality (9) as printed",
+            id="mcbo/inequality-9",
+            title="Inequality (9)",
             statement=GROWTH % r"\gamma_1 + N",
             source=PAPER,
             note="A slip in summing over the particles. Theorem 4.2 needs only some constant, so it is unharmed.",
-        )
-    ),
-    ForAll(
-        corrected_growth,
-        CLOUDS,
-        examples=[LONE_LEADER],
-        id="mcbo/inequality-9/corrected",
-        title="Inequality (9), corrected",
-        statement=GROWTH % r"N(\gamma_1 + m)",
-        source=PAPER,
+        ),
+        GROWTH % r"N(\gamma_1 + m)",
+        instance=corrected_growth,
     ),
     known_false(
         Bound(

@@ -18,8 +18,7 @@ from verification import strategies
 from verification.claims.comparisons import Bound
 from verification.claims.derivation import Derivation
 from verification.core.claim import AllOf
-from verification.core.entry import known_false
-from verification.search.for_all import ForAll, Sides
+from verification.search.for_all import ForAll, Pair
 from verification.theorems.mcbo.constants import corrected_speed, mass_loss_rate
 from verification.theorems.mcbo.setting import (
     ASSUMPTION_4_1,
@@ -32,6 +31,7 @@ from verification.theorems.mcbo.setting import (
     log_mollifier,
     model_with,
 )
+from verification.theorems.twins import erratum
 
 if TYPE_CHECKING:
     from sympy import Expr
@@ -39,7 +39,7 @@ if TYPE_CHECKING:
 
 def _laplace_principle(
     well: Well, beta: float, radius: float, q: float, law: mf.Samples, power: float
-) -> Sides | None:
+) -> Pair | None:
     level, distances = q + well.height(radius), np.abs(law.points[:, 0] - well.objective.minimiser)
     mass = law.weights[distances <= radius].sum()
     if radius > well.radius or level**power > well.depth or mass == 0:
@@ -48,11 +48,11 @@ def _laplace_principle(
     return evaluate(consensus_error, model_with(well.objective, beta=beta), law), bound
 
 
-def printed_principle(well: Well, beta: float, radius: float, q: float, law: mf.Samples) -> Sides | None:
+def printed_principle(well: Well, beta: float, radius: float, q: float, law: mf.Samples) -> Pair | None:
     return _laplace_principle(well, beta, radius, q, law, power=well.mu)
 
 
-def corrected_principle(well: Well, beta: float, radius: float, q: float, law: mf.Samples) -> Sides | None:
+def corrected_principle(well: Well, beta: float, radius: float, q: float, law: mf.Samples) -> Pair | None:
     """`radius` and `q` are shares of their largest values, and the first point is moved into the ball."""
     radius *= 0.99 * well.radius
     points = np.vstack([[well.objective.minimiser + radius * np.tanh(law.points[0, 0]), 0], law.points[1:]])
@@ -106,7 +106,7 @@ class MollifierLoss(eqx.Module):
         return -jax.vmap(lambda z: Generator(relative).at(model, t, z, mu), in_axes=-1)(points_of(mu)).min()
 
 
-def pointwise_loss(model: mf.MomentumCBO, radius: float, drift_bound: float) -> Sides:
+def pointwise_loss(model: mf.MomentumCBO, radius: float, drift_bound: float) -> Pair:
     """-L phi / phi <= p all over the ball, with the consensus point as far off as B allows."""
     rings = radius * np.sqrt(1 - np.logspace(-8, 0, 64))
     points = np.multiply.outer(rings, np.exp(2j * np.pi * np.arange(24) / 24)).ravel()
@@ -158,7 +158,7 @@ MASS = (
 )
 
 CLAIMS = [
-    known_false(
+    *erratum(
         ForAll(
             printed_principle,
             LAPLACE_CASES,
@@ -171,18 +171,16 @@ CLAIMS = [
                     "law": mf.Samples([[0, 0], [10, 0]], [0.001, 0.999]),
                 }
             ],
-            id="mcbo/lemma-D.2/printed",
-            title="Lemma D.2 as printed",
+            id="mcbo/lemma-D.2",
+            title="Lemma D.2",
             statement=r"If $(q + J_r - \min J)^\mu \leq \delta_J$, then" + LAPLACE,
             source=PAPER,
             note=r"The exponent in the condition is misplaced. It matters only if $\delta_J > 1$ and $\mu < 1$, and "
             "Theorem 4.5 meets the right condition.",
         ),
+        r"If $q + J_r - \min J \leq \delta_J$ and $\nu(B_r) > 0$, then" + LAPLACE,
         typo=True,
-    ),
-    ForAll(
-        corrected_principle,
-        LAPLACE_CASES,
+        instance=corrected_principle,
         examples=[
             {
                 "well": DEEP_WELL,
@@ -192,10 +190,6 @@ CLAIMS = [
                 "law": mf.Samples([[0, 0], [10, 0]], [1, 999]),
             }
         ],
-        id="mcbo/lemma-D.2/corrected",
-        title="Lemma D.2, corrected",
-        statement=r"If $q + J_r - \min J \leq \delta_J$ and $\nu(B_r) > 0$, then" + LAPLACE,
-        source=PAPER,
     ),
     Derivation(
         mollifier_derivatives,
@@ -208,19 +202,18 @@ CLAIMS = [
         r"and likewise in $\omega$, with $\omega / m$ for $x$ and $D / m$ for $D$.",
         source=f"{PAPER}, appendix D",
     ),
-    known_false(
+    *erratum(
         AllOf(
             {"tiny mass and friction": _mass_bound(lambda model: max(model.m, model.gamma1))},
-            id="mcbo/lemma-D.3/printed",
-            title="Lemma D.3 as printed",
+            id="mcbo/lemma-D.3",
+            title="Lemma D.3",
             statement=MASS + r"$\lambda = \max(m, \gamma_1)$.",
             source=PAPER,
             note=r"The lemma holds when $\lambda \geq \sqrt{m}$, which covers Theorem 4.5. Its proof bounds "
             r"$|\omega| / m$ by the radius, where only $|\omega| / \sqrt{m}$ is so bounded.",
-        )
-    ),
-    AllOf(
-        {
+        ),
+        MASS + r"$\max(\gamma_1, \sqrt{m})$.",
+        cases={
             "tiny mass and friction": _mass_bound(corrected_speed),
             r"$L\phi_r \geq -p\,\phi_r$ pointwise": ForAll(
                 pointwise_loss,
@@ -235,10 +228,6 @@ CLAIMS = [
                 },
             ),
         },
-        id="mcbo/lemma-D.3/corrected",
-        title="Lemma D.3, corrected",
-        statement=MASS + r"$\max(\gamma_1, \sqrt{m})$.",
-        source=PAPER,
         note="The integrated bound is far below any mass that can be resolved, so the pointwise inequality "
         "behind it is the sharper test.",
     ),

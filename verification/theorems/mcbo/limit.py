@@ -1,8 +1,7 @@
 """The mean-field limit of M-CBO: Theorem 4.4 and the lemmas of appendix C."""
 
-import dataclasses
 import functools
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jax.numpy as jnp
 import numpy as np
@@ -15,14 +14,12 @@ from meanfield.models.momentum_cbo import Phase, energy, particle_energy
 from meanfield.monitors import Generator, Residual
 from meanfield.runtime.arguments import Floats
 from verification.claims.comparisons import MatchesExactFlow
+from verification.claims.computed import Computed, Sides
 from verification.claims.convergence import ConvergenceRate
 from verification.claims.slopes import Slope
-from verification.core import rules
 from verification.core.claim import AllOf, Claim, Setting
-from verification.core.entry import known_false
-from verification.core.finding import Evidence, Plot, Series
-from verification.statistics import intervals
-from verification.statistics.error_bars import SAFETY, error_bars
+from verification.core.readings import Labels
+from verification.statistics.error_bars import Twin, error_bars
 from verification.theorems.mcbo.setting import (
     ASSUMPTION_4_1,
     FOURTH_MOMENTS,
@@ -32,6 +29,10 @@ from verification.theorems.mcbo.setting import (
     log_mollifier,
     model_with,
 )
+from verification.theorems.twins import erratum
+
+if TYPE_CHECKING:
+    from xarray import Dataset
 
 SIZES, REPLICAS, STEP = (4, 16, 64), 512, 0.01
 
@@ -67,7 +68,9 @@ MONITORS = dict.fromkeys(model_with().monitors()) | {
 }
 
 
-def small_systems(setting: Setting, n: float, seed: int, substeps: int, t_end: float | None = None) -> Any:
+def small_systems(
+    setting: Setting, n: float, seed: int, substeps: int, t_end: float | None = None
+) -> "Dataset":
     """One compiled program for each N serves every claim about finite systems here."""
     options: dict[str, Any] = {
         "replicas": REPLICAS,
@@ -98,55 +101,37 @@ def increment_moment(setting: Setting, n: float, lag: float, seed: int, substeps
     return np.mean(np.sum((late - early) ** 2, axis=2) ** 2, axis=1)
 
 
-@dataclasses.dataclass(kw_only=True)
-class UniformMoments(Claim):
-    """At each N, the four moments stay below Grönwall bounds in which N does not appear."""
+def moments_over_bounds(n: int, oscillation: float, setting: Setting[mf.MomentumCBO]) -> Sides:
+    """The four moments, as shares of Grönwall bounds in which N does not appear. At time 0 two are equal."""
+    from scipy.linalg import expm
 
-    oscillation: float = SMOOTH_WELL.top
+    coarse, fine = (small_systems(setting, n, setting.seed + n, substeps).moments for substeps in (1, 2))
+    model, times = setting.model, fine.time.values[1:]
+    gain, noise = np.exp(model.beta * oscillation), model.sigma.start**2
+    growth = np.hypot(model.gamma1, model.m**0.5) * gain ** np.array([0.5, 0.25]) - min(
+        model.gamma1, model.gamma2
+    )
+    flow = expm(
+        times[:, None, None] * [[2 * growth[0], 0, 2 * noise], [8 * noise, 4 * growth[1], 0], [0, 0, 0]]
+    )
 
-    def needs(self) -> tuple[str, ...]:
-        return ("model", "law", "t_end")
+    def ratios(values: Floats) -> Floats:
+        own = (flow @ [*values[0, :2], 1])[:, :2]
+        return values[1:] / np.hstack([own, gain * own])
 
-    def bounds(self, model: mf.MomentumCBO, times: Floats, start: Floats) -> Floats:
-        from scipy.linalg import expm
+    return Sides(error_bars(fine.values, [Twin("time_step", coarse.values)], statistic=ratios), 1, times)
 
-        gain, noise = np.exp(model.beta * self.oscillation), model.sigma.start**2
-        growth = np.hypot(model.gamma1, model.m**0.5) * gain ** np.array([0.5, 0.25]) - min(
-            model.gamma1, model.gamma2
+
+def uniform_moments(oscillation: float) -> dict[str, Claim]:
+    return {
+        f"$N = {n}$": Computed(
+            functools.partial(moments_over_bounds, n, oscillation),
+            relation="at_most",
+            method="particles",
+            labels=Labels(y_label="moment / bound"),
         )
-        system = np.array([[2 * growth[0], 0, 2 * noise], [8 * noise, 4 * growth[1], 0], [0, 0, 0]])
-        own = (expm(times[:, None, None] * system) @ [*start, 1])[:, :2]
-        return np.hstack([own, gain * own])
-
-    def evidence(self, setting: Setting) -> list[Evidence]:
-        return [self._at(n, setting) for n in SIZES]
-
-    def _at(self, n: int, setting: Setting) -> Evidence:
-        coarse, fine = (small_systems(setting, n, setting.seed + n, substeps) for substeps in (1, 2))
-        times = fine.time.values
-
-        def ratios(values: Any) -> Floats:
-            return values["moments"] / self.bounds(setting.model, times, values["moments"][0, :2])
-
-        # The bounds start at the moments themselves, so time 0 is left out.
-        groups = fine.moments.values.reshape(32, -1, len(times), 4).mean(1)
-        ratio = error_bars(
-            {"moments": groups}, statistic=ratios, level=1 - intervals.FALSE_ALARM / groups[0].size
-        )
-        step_error = SAFETY * np.abs(ratios({"moments": coarse.moments.values.mean(0)}) - ratio.value)
-        ratio = dataclasses.replace(ratio, time_step=step_error)[1:]
-        worst = ratio[np.unravel_index(np.argmax(ratio.high), ratio.value.shape)]
-        verdict = rules.at_most(dataclasses.replace(ratio, value=ratio.value - 1), 1)
-        names = ("<S>", "<S²>", "|M|²", "|M|⁴")
-        series = [
-            Series(name, times[1:], ratio.value[:, k], ratio.low[:, k], ratio.high[:, k])
-            for k, name in enumerate(names)
-        ]
-        plot = Plot("t", "moment / bound", [*series, Series("bound", times[[1, -1]], [1, 1], claimed=True)])
-        summary = f"The moments reach at most {worst} of their bounds ({REPLICAS} replicas)."
-        return Evidence(
-            "particles", verdict, summary, {"measured": worst.value, "claimed": 1}, plot, case=f"$N = {n}$"
-        )
+        for n in SIZES
+    }
 
 
 MODEL, LAW = model_with(m=2), mf.Gaussian([1, 0], 1)
@@ -176,7 +161,8 @@ CLAIMS = [
         note="The paper states no rate; it is measured here, for one objective at one time.",
         **SHARED,
     ),
-    UniformMoments(
+    AllOf(
+        uniform_moments(SMOOTH_WELL.top),
         t_end=0.5,
         id="mcbo/lemma-C.1",
         title="Lemma C.1: moments are bounded uniformly in N",
@@ -213,33 +199,25 @@ CLAIMS = [
         r"$\mathbb{E}\,|Z_{t + \delta} - Z_t|^4 \leq C\delta^2$ uniformly in $N$. Any exponent above 1 would do.",
         **SHARED,
     ),
-    known_false(
+    *erratum(
         Slope(
             functools.partial(squared_functional, "printed"),
             SIZES,
             equals=-1,
             y_label="E F²",
             t_end=0.5,
-            id="mcbo/lemma-C.5/printed",
-            title="Lemma C.5 with the functional (13) as printed",
+            id="mcbo/lemma-C.5",
+            title="Lemma C.5 with the functional (13)",
             statement=FUNCTIONAL + r"$$R = (m + 1) D \sigma^2 / 2$$",
             note="This functional does not vanish on solutions of (3), so its square levels off. Equation (10) shows "
             "what was meant.",
             **SHARED,
         ),
-        typo=True,
-    ),
-    Slope(
-        functools.partial(squared_functional, "corrected"),
-        SIZES,
-        equals=-1,
-        y_label="E F²",
-        t_end=0.5,
-        id="mcbo/lemma-C.5/corrected",
-        title="Lemma C.5 with the intended functional",
-        statement=FUNCTIONAL
+        FUNCTIONAL
         + r"$$R = \frac{\sigma^2}{2} \langle \Delta_\theta \phi + m \Delta_\omega \phi, \rho \rangle$$",
-        **SHARED,
+        typo=True,
+        errors=functools.partial(squared_functional, "corrected"),
+        title="Lemma C.5 with the intended functional",
     ),
     MatchesExactFlow(
         energy,

@@ -1,7 +1,7 @@
 """Tables 1 to 3 of Lyu and Chen: systemic risk. The numbers are sound; three labels and entries are not."""
 
-import dataclasses
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
@@ -9,59 +9,41 @@ from meanfield.core.laws import Gaussian, Law
 from meanfield.runtime.arguments import Floats
 from particles.control.problems.systemic_risk import TABLE_LAWS, TABLE_TIMES, SystemicRisk
 from particles.control.published import TABLE_BANKS, TABLE_LABELS, TABLES
+from verification.claims.computed import Computed, Sides
 from verification.core.claim import AllOf, Claim, Setting
 from verification.core.entry import known_false
-from verification.core.finding import Evidence, Plot, Series
-from verification.core.rules import equals
-from verification.statistics.intervals import Estimate
+from verification.core.readings import Labels
 
-SOURCE = "Lyu and Chen, ICML 2025, Tables 1 to 3"
 ROUNDING = 0.0005
 #: The authors' code averages each simulated entry over this many systems of banks.
 SYSTEMS = 1000
-CONSTANTS = r"$q = 0$, $\sigma = 1$ and $T = 1$, which the paper does not print but its code uses"
+SHARED: dict[str, Any] = {
+    "source": "Lyu and Chen, ICML 2025, Tables 1 to 3",
+    "hypotheses": [r"$q = 0$, $\sigma = 1$ and $T = 1$, which the paper does not print but its code uses"],
+}
 
 
-@dataclasses.dataclass
-class Column(Claim):
+def column(printed: Floats, times: Floats, start: Law, banks: int | None = None, **text: Any) -> Computed:
     """The `printed` values are the optimal costs from `times`, for banks that start in `start`.
 
     With `banks`, they are simulated costs of that many banks on 100 steps; without, mean-field values.
     """
 
-    printed: Floats
-    times: Floats
-    start: Law
-    banks: int | None = None
+    def sides(setting: Setting) -> Sides:
+        if banks is None:
+            return Sides(
+                [SystemicRisk(law=start).mean_field_value(t) for t in times], printed, times, ROUNDING
+            )
+        values = np.array([SystemicRisk(banks, start).optimal_cost(t) for t in times])
+        # A bank's cost is a positive quadratic form of noise with tails no heavier than Gaussian, so
+        # its standard deviation is at most sqrt(2) times its mean. Allow three standard errors.
+        return Sides(values, printed, times, ROUNDING + 3 * values * np.sqrt(2 / (SYSTEMS * banks)))
 
-    def evidence(self, setting: Setting) -> list[Evidence]:
-        if self.banks is None:
-            problem = SystemicRisk(law=self.start)
-            values, sampling = np.array([problem.mean_field_value(t) for t in self.times]), 0.0
-        else:
-            problem = SystemicRisk(self.banks, self.start)
-            values = np.array([problem.optimal_cost(t) for t in self.times])
-            # A bank's cost is a positive quadratic form of noise with tails no heavier than Gaussian, so
-            # its standard deviation is at most sqrt(2) times its mean. Allow three standard errors.
-            sampling = 3 * values * np.sqrt(2 / (SYSTEMS * self.banks))
-        gaps, allowed = self.printed - values, np.broadcast_to(ROUNDING + sampling, values.shape)
-        worst = np.argmax(np.abs(gaps) / allowed)
-        summary = (
-            f"The worst entry is at t = {self.times[worst]:.3g}: printed "
-            f"{self.printed[worst]:.3f}, computed {values[worst]:.4f}, allowed gap {allowed[worst]:.4f}."
-        )
-        curves = [
-            Series("Riccati", self.times, values),
-            Series("printed", self.times, self.printed, claimed=True),
-        ]
-        numbers = {"difference": gaps[worst], "allowed": allowed[worst]}
-        return [
-            Evidence("exact", equals(Estimate(gaps), allowed), summary, numbers, Plot("t", "value", curves))
-        ]
+    return Computed(sides, labels=Labels(), **text)
 
 
 def exact_columns(times: Floats) -> dict[str, Claim]:
-    return {f"Table {table}": Column(rows[-1], times, TABLE_LAWS[table]) for table, rows in TABLES.items()}
+    return {f"Table {table}": column(rows[-1], times, TABLE_LAWS[table]) for table, rows in TABLES.items()}
 
 
 def simulated_columns(tables: Iterable[int], *, misprint: float) -> dict[str, Claim]:
@@ -69,7 +51,7 @@ def simulated_columns(tables: Iterable[int], *, misprint: float) -> dict[str, Cl
     entries = {table: TABLES[table].copy() for table in TABLES}
     entries[3][3, 3] = misprint
     return {
-        f"Table {table}, n = {banks}": Column(entries[table][row], TABLE_TIMES, TABLE_LAWS[table], banks)
+        f"Table {table}, n = {banks}": column(entries[table][row], TABLE_TIMES, TABLE_LAWS[table], banks)
         for table in tables
         for row, banks in enumerate(TABLE_BANKS)
     }
@@ -82,8 +64,7 @@ CLAIMS = [
             id="control/table-times/printed",
             title="The rows of Tables 1 to 3 are at the times that label them",
             statement=r"The EXACT columns hold $u(t, \mu)$ at $t = 0, 0.1, \ldots, 0.9$.",
-            source=SOURCE,
-            hypotheses=[CONSTANTS],
+            **SHARED,
         ),
         typo=True,
     ),
@@ -92,32 +73,29 @@ CLAIMS = [
         id="control/table-times/corrected",
         title="The rows of Tables 1 to 3 are at t = k/9",
         statement=r"All 30 EXACT entries are $u(t, \mu)$ at $t = 0, 1/9, \ldots, 1$, to their digits.",
-        source=SOURCE,
-        hypotheses=[CONSTANTS],
+        **SHARED,
     ),
     known_false(
-        Column(
+        column(
             TABLES[1][-1],
             TABLE_TIMES,
             Gaussian(0, 1),
             id="control/table-1-law/printed",
             title="Table 1 is for the standard normal law",
             statement=r"Its EXACT column holds $u(k/9, \mu)$ for $\mu = N(0, 1)$, as the caption says.",
-            source=SOURCE,
-            hypotheses=[CONSTANTS],
+            **SHARED,
         ),
         typo=True,
     ),
-    Column(
+    column(
         TABLES[1][-1],
         TABLE_TIMES,
         TABLE_LAWS[1],
         id="control/table-1-law/corrected",
         title="Table 1 is for the normal law with standard deviation 0.1",
         statement=r"Its EXACT column holds $u(k/9, \mu)$ for $\mu = N(0, 0.1^2)$.",
-        source=SOURCE,
         note="The paper's text has N(0, 0.1), where 0.1 is the standard deviation.",
-        hypotheses=[CONSTANTS],
+        **SHARED,
     ),
     known_false(
         AllOf(
@@ -125,8 +103,7 @@ CLAIMS = [
             id="control/table-entries/printed",
             title="The simulated entries of Table 3 are optimal costs",
             statement="Each, even 0.47, is the optimum for its $n$ on 100 steps, within sampling error.",
-            source=SOURCE,
-            hypotheses=[CONSTANTS],
+            **SHARED,
         ),
         typo=True,
     ),
@@ -135,11 +112,10 @@ CLAIMS = [
         id="control/table-entries/corrected",
         title="All 120 simulated entries are optimal costs, with 0.479 for 0.47",
         statement="Each is the optimum for its $n$ on 100 steps, within sampling error.",
-        source=SOURCE,
         note=(
             "The authors' saved result is 0.479. The optimum for $n$ banks is $1 - 1/n$ times the EXACT "
             "column, and 100 steps add up to 0.8%; the two effects nearly cancel between 100 and 200 banks."
         ),
-        hypotheses=[CONSTANTS],
+        **SHARED,
     ),
 ]

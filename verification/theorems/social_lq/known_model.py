@@ -1,6 +1,5 @@
 """Social control with a known model: Proposition 1, Itô's identities, and the paper's example."""
 
-import dataclasses
 import functools
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
@@ -11,15 +10,12 @@ from numpy.typing import ArrayLike
 from meanfield.runtime.arguments import Floats
 from meanfield.social import PAPER_START, SocialLQ, SocialSolution
 from particles.social import Behaviour, stream
+from verification.claims.computed import Computed, Sides
 from verification.claims.derivation import Derivation
 from verification.claims.slopes import Slope
-from verification.core import rules
 from verification.core.claim import AllOf, Claim, Setting
 from verification.core.entry import known_false
-from verification.core.finding import Evidence, Plot, Series
-from verification.statistics import intervals
 from verification.statistics.error_bars import error_bars
-from verification.statistics.intervals import Estimate
 from verification.theorems.social_lq.setting import EXAMPLE, PAPER, relative_error
 
 if TYPE_CHECKING:
@@ -44,91 +40,49 @@ def stacked_gain(problem: SocialLQ, control: Control) -> Floats:
     return np.kron(np.eye(problem.n_agents) - average, K) + np.kron(average, K_mean)
 
 
-@dataclasses.dataclass
-class SolvesCentralised(Claim):
+def solves_centralised(problem: SocialLQ, control: Control = optimal_law) -> Computed:
     """`control` and the formula for its cost are those of the regulator of all Nn states."""
 
-    problem: SocialLQ
-    control: Control = optimal_law
-
-    def evidence(self, setting: Setting) -> list[Evidence]:
-        whole = self.problem.centralised().solve()
-        of_gain = float(relative_error(stacked_gain(self.problem, self.control), whole.K))
-        of_cost = abs(self.problem.solve().cost / whole.cost - 1)
-        verdict = rules.equals(Estimate(np.array([of_gain, of_cost])), 1e-7)
-        summary = (
-            f"From the regulator of {len(whole.P)} states, whose cost is {whole.cost:.6f}, the gain differs by "
-            f"{of_gain:.1e} and the cost by {of_cost:.1e} of their size."
-        )
-        return [Evidence("exact", verdict, summary, {"gain_error": of_gain, "cost_error": of_cost})]
-
-
-@dataclasses.dataclass
-class AttainsCost(Claim):
-    """On the example, the time average of the running cost under `control` tends to the optimal cost."""
-
-    control: Control = optimal_law
-    tolerance: float = 0.005
-
-    def evidence(self, setting: Setting) -> list[Evidence]:
-        replicas, claimed = max(8, round(256 * setting.budget)), EXAMPLE.solve().cost
-        times, averages = self._running_averages(replicas, setting.seed)
-        level = 1 - intervals.FALSE_ALARM
-        cost = error_bars({"cost": averages}, statistic=lambda means: means["cost"], level=level)
-        gap = dataclasses.replace(cost[-1], value=cost.value[-1] - claimed)
-        summary = (
-            f"Over [0, {times[-1]:g}] the cost averages {cost[-1]} ({replicas} replicas), claimed "
-            f"{claimed:.5g} within {self.tolerance:.1%}."
-        )
-        series = [
-            Series("particles", times, cost.value, cost.low, cost.high),
-            Series("claimed", times[[0, -1]], [claimed] * 2, claimed=True),
+    def sides(setting: Setting) -> Sides:
+        whole = problem.centralised().solve()
+        errors = [
+            relative_error(stacked_gain(problem, control), whole.K),
+            problem.solve().cost / whole.cost - 1,
         ]
-        verdict = rules.equals(gap, self.tolerance * claimed)
-        plot = Plot("T", "average social cost", series)
-        return [
-            Evidence("particles", verdict, summary, {"measured": cost.value[-1], "claimed": claimed}, plot)
-        ]
+        remark = f"Relative errors of the gain and the cost, against the regulator of {len(whole.P)} states."
+        return Sides(np.array(errors), 0, tolerance=1e-7, remark=remark)
 
-    def _running_averages(self, replicas: int, seed: int) -> tuple[Floats, Floats]:
-        K, K_mean = self.control(EXAMPLE.solve())
+    return Computed(sides)
+
+
+def attains_cost(control: Control = optimal_law) -> Computed:
+    """On the example, the average of the running cost over [0, 4000] is the optimal cost, to within 0.5%."""
+
+    def sides(setting: Setting) -> Sides:
+        solution = EXAMPLE.solve()
+        K, K_mean = control(solution)
         # With the feedback inside the drift, no input is held, and the samples are exact at any step.
         closed = EXAMPLE.replace(A=EXAMPLE.A - EXAMPLE.B @ K, G=EXAMPLE.G - EXAMPLE.B @ (K_mean - K))
-        dt, costs = 0.5, []
-        for piece in stream(
-            closed, Behaviour(), t_end=4000, dt=dt, seed=seed, start=PAPER_START, replicas=replicas
-        ):
+        run: dict[str, Any] = {"t_end": 4000, "dt": 0.5, "replicas": max(8, round(256 * setting.budget))}
+        costs = []
+        for piece in stream(closed, Behaviour(), seed=setting.seed, start=PAPER_START, **run):
             states = piece.states[:, 1:]
             inputs = -states @ K.T - states.mean(axis=-2, keepdims=True) @ (K_mean - K).T
             costs.append(EXAMPLE.weights.running_cost(states, inputs).sum(axis=-1))
-        totals = np.hstack(costs).cumsum(axis=1)
-        counts = np.linspace(0, totals.shape[1], 21, dtype=int)[1:]
-        return dt * counts, totals[:, counts - 1] / counts
+        return Sides(error_bars(np.hstack(costs).mean(1)), solution.cost, tolerance=0.005 * solution.cost)
+
+    return Computed(sides, method="particles")
 
 
-@dataclasses.dataclass
-class PrintedMatrix(Claim):
-    """`computed()` equals `printed` in all of its `decimals`."""
-
-    computed: Callable[[], Floats]
-    printed: ArrayLike
-    decimals: int
-
-    def evidence(self, setting: Setting) -> list[Evidence]:
-        computed = self.computed()
-        gap = computed - np.asarray(self.printed)
-        summary = (
-            f"Computed {np.round(computed, self.decimals).tolist()}; "
-            f"the stated entries differ by up to {np.abs(gap).max():.3g}."
-        )
-        verdict = rules.equals(Estimate(gap), 10.0**-self.decimals)
-        return [Evidence("exact", verdict, summary, {"difference": np.abs(gap).max()})]
+def printed_matrix(compute: Callable[[], Floats], printed: ArrayLike, decimals: int, **text: Any) -> Computed:
+    """`compute()` equals `printed` in all of its `decimals`."""
+    return Computed(lambda setting: Sides(compute(), printed, tolerance=10.0**-decimals), **text)
 
 
 def example_solutions(P: ArrayLike, Pi: ArrayLike, decimals: int) -> dict[str, Claim]:
     return {
-        "$P$": PrintedMatrix(EXAMPLE.deviation.solve, P, decimals),
-        r"$\Pi$": PrintedMatrix(EXAMPLE.mean.solve, Pi, decimals),
+        "$P$": printed_matrix(EXAMPLE.deviation.solve, P, decimals),
+        r"$\Pi$": printed_matrix(EXAMPLE.mean.solve, Pi, decimals),
     }
 
 
@@ -202,9 +156,9 @@ SYMBOLIC_SCOPE = "Derived for symbolic matrices, with two inputs and $N = 2$ and
 CLAIMS = [
     AllOf(
         {
-            "the example": SolvesCentralised(EXAMPLE),
-            "an unstable plant with matrix noise": SolvesCentralised(UNSTABLE_WITH_TWO_INPUTS),
-            "the example, simulated": AttainsCost(),
+            "the example": solves_centralised(EXAMPLE),
+            "an unstable plant with matrix noise": solves_centralised(UNSTABLE_WITH_TWO_INPUTS),
+            "the example, simulated": attains_cost(),
         },
         id="social-lq/proposition-1",
         title="Proposition 1: the optimal law and its social cost",
@@ -269,7 +223,7 @@ CLAIMS = [
         )
     ),
     known_false(
-        PrintedMatrix(
+        printed_matrix(
             example_xi,
             [[0.64, 2.88], [2.88, 0.16]],
             decimals=2,
@@ -287,7 +241,7 @@ CLAIMS = [
             **example_solutions(
                 [[7.1804, 3.4058], [3.4058, 4.8563]], [[11.7413, 5.5683], [5.5683, 7.4386]], 4
             ),
-            r"$\Xi$": PrintedMatrix(example_xi, [[0.64, 2.88], [2.88, 1.16]], decimals=2),
+            r"$\Xi$": printed_matrix(example_xi, [[0.64, 2.88], [2.88, 1.16]], decimals=2),
         },
         id="social-lq/example/corrected",
         title="The example, corrected",

@@ -2,76 +2,57 @@
 
 import dataclasses
 import functools
-import math
+from typing import Any
 
 import numpy as np
 
 from meanfield.runtime.arguments import Floats
+from meanfield.runtime.errors import NumericalError
 from meanfield.social import Printed, Riccati, iterates
+from verification.claims.computed import Computed, Sides
 from verification.claims.slopes import Slope
-from verification.core import rules
-from verification.core.claim import AllOf, Claim, Setting
+from verification.core.claim import AllOf, Setting
 from verification.core.entry import known_false
-from verification.core.finding import Evidence, Plot, Series, Verdict
-from verification.statistics.error_bars import SAFETY
-from verification.statistics.intervals import Estimate
+from verification.statistics.error_bars import Twin, error_bars
 from verification.theorems.social_lq.setting import EXAMPLE, PAPER, relative_error
 
-COUNTS, REPLICAS = (400, 1600, 6400), 128
+COUNTS, REPLICAS, ARRIVED = (400, 1600, 6400), 128, 1e-6
 # Q is positive definite, but Γ has the eigenvalue 1, so the weight on the mean is singular.
 SINGULAR_WEIGHT = EXAMPLE.replace(Gamma=np.diag([1, 0])).mean
 
 
-@dataclasses.dataclass
-class Converges(Claim):
-    """Without noise, the iterates of `rule` tend to the stabilising solution.
+def converges(equation: Riccati, rule: Printed, **text: Any) -> Computed:
+    """Without noise, the iterates of `rule` come within 1e-6 of the stabilising solution, relative to its size.
 
     A run that has not arrived refutes this only if no later iterate can arrive either.
     """
 
-    equation: Riccati
-    rule: Printed
-    tolerance: float = 1e-6
+    def sides(setting: Setting) -> Sides:
+        path = list(iterates(equation, [0.0] * max(2, round(3000 * setting.budget)), rule))
+        midway, error = relative_error(np.array([path[len(path) // 2].X, path[-1].X]), equation.solve())
+        remark = f"That is the relative error after {len(path):,} steps and {path[-1].resets:,} restarts."
+        if error <= ARRIVED:
+            return Sides(error, 0, tolerance=ARRIVED, remark=remark)
+        if restarts_forever(equation, rule):
+            return Sides(error, 0, remark=f"{remark} The second proposal is indefinite, whatever the steps.")
+        if rule.decay <= 1:
+            raise NumericalError(f"The iterates are still on their way, at {error:.3g}. {remark}")
+        # The steps that are left sum to k^(1 - decay), and so does the distance that is left to go.
+        limit = error_bars([error], [Twin("time_step", [midway], 2 ** (1 - rule.decay))])
+        return Sides(limit, 0, tolerance=ARRIVED, remark=remark)
 
-    def evidence(self, setting: Setting) -> list[Evidence]:
-        steps, exact = max(2, round(3000 * setting.budget)), self.equation.solve()
-        path = list(iterates(self.equation, [0.0] * steps, self.rule))
-        errors, last = relative_error(np.array([iterate.X for iterate in path]), exact), path[-1]
-        summary = f"After {steps:,} steps and {last.resets:,} restarts the error is {errors[-1]:.3g}."
-        reach = (
-            self._steps_left(steps) * np.linalg.norm(self.equation.residual(last.X)) / np.linalg.norm(exact)
-        )
-        if errors[-1] <= self.tolerance:
-            verdict = Verdict.SUPPORTED
-        elif determinant := self._trap():
-            verdict = Verdict.REFUTED
-            summary += f" For any steps h0 and h1, the second proposal has the determinant {determinant} < 0."
-        else:
-            verdict = rules.equals(Estimate(errors[-1], time_step=SAFETY * reach), self.tolerance)
-            summary += f" All later steps together can move the iterate by about {reach:.2g}."
-        shown = np.unique(np.geomspace(1, steps, 200).round().astype(int))
-        series = [
-            Series("exact", shown, np.maximum(errors[shown - 1], 1e-16)),
-            Series("tolerance", [1, steps], [self.tolerance] * 2, claimed=True),
-        ]
-        plot = Plot("k", "relative error", series, log_x=True, log_y=True)
-        return [Evidence("exact", verdict, summary, {"measured": errors[-1], "resets": last.resets}, plot)]
+    return Computed(sides, **text)
 
-    def _steps_left(self, k: int) -> float:
-        """The sum of the step sizes from k on, by its integral."""
-        step, decay, offset = self.rule.step, self.rule.decay, self.rule.offset
-        return step * offset / (decay - 1) * (1 + k / offset) ** (1 - decay) if decay > 1 else math.inf
 
-    def _trap(self) -> str:
-        """The determinant of the second proposal, if it is negative for all steps: then B1 restarts forever."""
-        import sympy as sp
+def restarts_forever(equation: Riccati, rule: Printed) -> bool:
+    """Whether the second proposal has a negative determinant for all positive steps."""
+    import sympy as sp
 
-        matrices = (*dataclasses.astuple(self.equation), self.rule.begin(self.equation).X)
-        A, B, Q, R, X = (sp.Matrix(matrix).applyfunc(sp.Rational) for matrix in matrices)
-        for h in sp.symbols("h0 h1", positive=True):
-            X += h * (A.T * X + X * A - X * B * R.inv() * B.T * X + Q)
-        determinant = sp.factor(X.det())
-        return str(determinant.evalf(4)) if determinant.is_negative else ""
+    matrices = (*dataclasses.astuple(equation), rule.begin(equation).X)
+    A, B, Q, R, X = (sp.Matrix(matrix).applyfunc(sp.Rational) for matrix in matrices)
+    for h in sp.symbols("h0 h1", positive=True):
+        X += h * (A.T * X + X * A - X * B * R.inv() * B.T * X + Q)
+    return bool(sp.factor(X.det()).is_negative)
 
 
 @functools.lru_cache(maxsize=4)
@@ -96,7 +77,7 @@ APPENDIX_B = f"{PAPER}, appendix B"
 
 CLAIMS = [
     known_false(
-        Converges(
+        converges(
             EXAMPLE.deviation,
             Printed(decay=2, offset=10),
             id="social-lq/step-sizes/printed",
@@ -107,7 +88,7 @@ CLAIMS = [
         ),
         typo=True,
     ),
-    Converges(
+    converges(
         EXAMPLE.deviation,
         Printed(),
         id="social-lq/step-sizes/corrected",
@@ -117,7 +98,7 @@ CLAIMS = [
         note=r"Checked on the example, from zero, with $h_k = 0.05 (1 + k/100)^{-0.6}$.",
     ),
     known_false(
-        Converges(
+        converges(
             SINGULAR_WEIGHT,
             Printed(start=0),
             hypotheses=[r"$Q - \Xi$ may be singular. This is our reading; the supplement does not say."],
@@ -130,7 +111,7 @@ CLAIMS = [
             "not restate assumptions A1 and A2; if they ask for $Q > \\Xi$, they exclude this case.",
         )
     ),
-    Converges(
+    converges(
         SINGULAR_WEIGHT,
         Printed(start=1),
         id="social-lq/start/corrected",

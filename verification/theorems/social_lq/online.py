@@ -11,12 +11,11 @@ from meanfield.runtime.arguments import Floats
 from meanfield.social import PAPER_START, Printed, SocialLQ
 from particles.social import EXAMPLE_BEHAVIOUR, Behaviour, Learner, explore, record
 from particles.social.regression import QuadraticFeatures
+from verification.claims.computed import Computed, Sides
 from verification.claims.slopes import Slope
-from verification.core import rules
-from verification.core.claim import AllOf, Claim, Setting
+from verification.core.claim import AllOf, Setting
 from verification.core.entry import known_false
-from verification.core.finding import Evidence, Plot, Series
-from verification.statistics.intervals import Estimate
+from verification.core.readings import Labels
 from verification.theorems.social_lq.setting import EXAMPLE, PAPER, relative_error
 
 # The plant is sampled exactly and the estimate has no bias from the step, so the errors below ignore
@@ -84,41 +83,31 @@ def _root_t(
     return Slope(errors, horizons, equals=-0.5, tolerance=0.15, x_label="t", y_label="relative error", **text)
 
 
-@dataclasses.dataclass
-class Excited(Claim):
-    """The time average of f f' stays positive definite, for f = (ψ, φ) with one or both `constants`."""
+def features_of(states: Floats, inputs: Floats) -> Floats:
+    """ψ of the first agent and φ, over (part, feature, replica, time)."""
+    features = QuadraticFeatures(*EXAMPLE.B.shape)
+    x, u = (np.moveaxis(array, -1, 0) for array in (states, inputs))
+    both = np.empty((2, features.size, *x.shape[1:-1]))
+    features.fill(both[0], x[..., 0] - x.mean(axis=-1), u[..., 0] - u.mean(axis=-1))
+    features.fill(both[1], x.mean(axis=-1), u.mean(axis=-1))
+    return both
 
-    constants: int
-    behaviour: Behaviour = EXAMPLE_BEHAVIOUR
 
-    def evidence(self, setting: Setting) -> list[Evidence]:
-        data = record(EXAMPLE, self.behaviour, t_end=400, dt=STEP, seed=setting.seed, replicas=8)
-        f, counts = self._features(data.states[:, :-1], data.inputs), 250 * 2 ** np.arange(5)
-        # Each feature keeps the scale of the whole run, so that rounding has a known size.
+def excited(constants: int, behaviour: Behaviour = EXAMPLE_BEHAVIOUR, **text: Any) -> Computed:
+    """The time average of f f' keeps its full rank, for f = (ψ, φ) with one or both `constants`."""
+
+    def sides(setting: Setting) -> Sides:
+        data = record(EXAMPLE, behaviour, t_end=400, dt=STEP, seed=setting.seed, replicas=8)
+        psi, phi = features_of(data.states[:, :-1], data.inputs)
+        f, counts = np.vstack([psi, phi[: len(phi) + constants - 2]]).swapaxes(0, 1), 250 * 2 ** np.arange(5)
         f /= np.sqrt(np.mean(f**2, axis=(0, 2), keepdims=True))
-        spectra = np.array([np.linalg.eigvalsh(f[..., :k] @ f[..., :k].mT / k) for k in counts])
-        lowest = spectra[..., 0].min(axis=1)
-        rank = (spectra[-1] > rules.ROUNDING).sum(axis=-1).min()
-        summary = (
-            f"At t = {counts[-1] * STEP:g} the matrix has rank {rank} of {f.shape[1]}. Scaled to a unit diagonal, "
-            f"its smallest eigenvalue over 8 runs and {len(counts)} times is {lowest.min():.2g}."
+        averages = np.array([f[..., :k] @ f[..., :k].mT / k for k in counts])
+        remark = (
+            f"Scaled to a unit diagonal, its least eigenvalue is {np.linalg.eigvalsh(averages).min():.2g}."
         )
-        series = [
-            Series("particles", counts * STEP, np.maximum(lowest, 1e-17)),
-            Series("rounding", counts[[0, -1]] * STEP, [rules.ROUNDING] * 2, claimed=True),
-        ]
-        plot = Plot("t", "smallest eigenvalue", series, log_y=True)
-        verdict = rules.below(Estimate(rules.ROUNDING - lowest), 0)
-        return [Evidence("particles", verdict, summary, {"measured": lowest.min(), "rank": rank}, plot)]
+        return Sides(np.linalg.matrix_rank(averages).min(axis=1), f.shape[1], counts * STEP, remark=remark)
 
-    def _features(self, states: Floats, inputs: Floats) -> Floats:
-        """Over (replica, feature, time), for the first agent."""
-        features = QuadraticFeatures(*EXAMPLE.B.shape)
-        x, u = (np.moveaxis(array, -1, 0) for array in (states, inputs))
-        psi, phi = np.empty((2, features.size, *x.shape[1:-1]))
-        features.fill(psi, x[..., 0] - x.mean(axis=-1), u[..., 0] - u.mean(axis=-1))
-        features.fill(phi, x.mean(axis=-1), u.mean(axis=-1))
-        return np.concatenate([psi, phi if self.constants == 2 else phi[:-1]]).swapaxes(0, 1)
+    return Computed(sides, method="particles", labels=Labels(y_label="rank"), **text)
 
 
 EXPLORATION = "Each agent adds independent exploration noise to its input, which meets assumption A3."
@@ -150,7 +139,7 @@ CLAIMS = [
         note=f"{RATE}{ITERATION} The supplement holds only the proof, from which we inferred the statement.",
     ),
     known_false(
-        Excited(
+        excited(
             constants=2,
             id="social-lq/assumption-A4/printed",
             title="Assumption A4 as printed",
@@ -160,7 +149,7 @@ CLAIMS = [
             "equal, and Algorithm D1 as printed inverts a singular matrix.",
         )
     ),
-    Excited(
+    excited(
         constants=1,
         id="social-lq/assumption-A4/corrected",
         title="Assumption A4 with one constant feature",

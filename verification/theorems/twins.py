@@ -1,0 +1,28 @@
+"""A true claim beside a false one that the same check must refute."""
+
+import dataclasses
+from typing import Any
+
+from verification.core.claim import Claim
+from verification.core.entry import Entry, known_false
+
+
+def with_false_variant(
+    claim: Claim, name: str, title: str, statement: str, **changes: Any
+) -> list[Claim | Entry]:
+    """The claim, and a copy whose `changes` make a deliberate mistake. `name` is added to the copy's id."""
+    text: dict[str, Any] = {"id": f"{claim.id}/{name}", "title": title, "statement": statement, "note": ""}
+    variant = dataclasses.replace(claim, source="A deliberate mistake, made here", **text | changes)
+    return [claim, Entry(variant, "deliberate mistake")]
+
+
+def erratum(claim: Claim, statement: str, *, typo: bool = False, **changes: Any) -> list[Claim | Entry]:
+    """A claim that is false as printed, and the true `statement` that `changes` make of it."""
+    printed = dataclasses.replace(claim, id=f"{claim.id}/printed", title=f"{claim.title} as printed")
+    text: dict[str, Any] = {
+        "id": f"{claim.id}/corrected",
+        "title": f"{claim.title}, corrected",
+        "statement": statement,
+        "note": "",
+    }
+    return [known_false(printed, typo=typo), dataclasses.replace(claim, **text | changes)]
