@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import meanfield as mf
-from meanfield.core import measure
+from meanfield.core import cloud
 from meanfield.core.schedules import at_time
 from meanfield.fokker_planck.space import fluxes
 from meanfield.models.momentum_cbo import Phase
@@ -114,7 +114,7 @@ def flipped_friction(self, t, z, field):
     )
 
 
-def inverted_weights(values, beta, log_prior=None, original=measure.gibbs_exponents):
+def inverted_weights(values, beta, log_prior=None, original=cloud.gibbs_exponents):
     return original(-values, beta, log_prior)
 
 
@@ -130,7 +130,7 @@ FAULTS = {
         "mcbo/algorithm-1/corrected",
     ),
     "weights that favour the worst": (
-        (measure, "gibbs_exponents", inverted_weights),
+        (cloud, "gibbs_exponents", inverted_weights),
         "mcbo/lemma-D.2/corrected",
     ),
     "noise shared by the particles": (
