@@ -1,11 +1,12 @@
 """Mean-field equations and everything deterministic about them."""
 
-from meanfield import free_energy, monitors, plots
+from meanfield import display, free_energy, monitors, plots
 from meanfield.analysis.sweeps import gradient, success_rate, sweep
 from meanfield.core.laws import Gaussian, Law, Mixture, PointMass, Samples, Uniform
 from meanfield.core.measure import Measure
-from meanfield.core.model import MatrixNoise, Model
+from meanfield.core.model import Model
 from meanfield.core.schedules import ExponentialDecay
+from meanfield.core.terms import MatrixNoise
 from meanfield.exact.flow import exact_flow
 from meanfield.fokker_planck.steady.states import continuation, steady_state
 from meanfield.fokker_planck.time.solver import solve
@@ -60,6 +61,7 @@ __all__ = [
     "SocialLQ",
     "Uniform",
     "continuation",
+    "display",
     "exact_flow",
     "free_energy",
     "gradient",

@@ -5,11 +5,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from cases import Herd
+from cases import Herd, Linear, mcbo
 
 import meanfield as mf
 import particles
 import verification
+from meanfield.models.momentum_cbo import energy_residual
 from meanfield.runtime.checkpoints import StudyCheckpoint
 from particles import control
 
@@ -62,3 +63,41 @@ def test_findings_of_format_1_survive_another_round(tmp_path):
     assert (finding.verdict, finding.evidence[0].plot.y_label) == ("refuted", "variance")
     verification.save_findings([finding], tmp_path / "again.json")
     assert verification.load_findings(tmp_path / "again.json") == [finding]
+
+
+TIMES = {"t_end": 1, "times": np.linspace(0, 1, 31)}
+PAIRS = {"n": 5, "dt": 1 / 30, "seed": 0, **TIMES}
+HALF_FINISHED = {
+    "coupling-exact": (
+        particles.couple,
+        mcbo(mf.Quadratic()),
+        mf.Gaussian([1, 0], 1),
+        {"scheme": "heun", "monitors": {"residual": energy_residual}, **PAIRS},
+    ),
+    "coupling-cloud": (
+        particles.couple,
+        Herd(),
+        mf.Mixture([1, 2], [mf.Uniform(0, 1), mf.Gaussian(0, 1)]),
+        PAIRS,
+    ),
+    "grid": (mf.solve, Linear(), mf.Gaussian(0, 1), {"cells": 48, **TIMES}),
+    "grid-in-box": (
+        mf.solve,
+        mf.DesaiZwanzig(beta=2),
+        mf.PointMass(0.5),
+        {"cells": 32, "box": [(-3, 3)], **TIMES},
+    ),
+}
+
+
+@pytest.mark.parametrize("name", HALF_FINISHED)
+def test_a_half_finished_coupling_or_grid_keeps_its_rows_and_goes_on(name, tmp_path):
+    (engine, model, law, options), path = HALF_FINISHED[name], STORED / f"{name}-1.npz"
+    resumed = engine(model, law, **options, checkpoint=shutil.copy(path, tmp_path))
+    with np.load(path) as stored:
+        rows = stored["observed/means"].ravel()
+    assert rows.size < resumed.means.size
+    np.testing.assert_array_equal(resumed.means.values.ravel()[: rows.size], rows)
+    np.testing.assert_allclose(
+        resumed.variances, engine(model, law, **options).variances, rtol=1e-5, atol=1e-12
+    )

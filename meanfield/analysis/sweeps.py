@@ -3,9 +3,10 @@
 import inspect
 import itertools
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from meanfield.core.laws import Law
 from meanfield.core.model import Model
@@ -27,7 +28,7 @@ ONE_SIDED = np.array([[0, 1, 2, 3, 4], np.array([-25, 48, -36, 16, -3]) / 12, [-
 
 
 def sweep(
-    engine: Engine, model: Model, law: Law, over: Mapping[str, Any], **options: Any
+    engine: Engine, model: Model, law: Law, over: Mapping[str, ArrayLike], **options: object
 ) -> "xarray.Dataset":
     """`engine(model, law, **options)` at every combination of the values in `over`.
 
@@ -49,7 +50,7 @@ def sweep(
     settings = {name for name in axes if name in known and not hasattr(model, name)}
     quiet = {"progress": False} if "progress" in known else {}
     runs, places = [], list(itertools.product(*axes.values()))
-    with progress_bar(options.pop("progress", True), "Sweeping") as show:
+    with progress_bar(bool(options.pop("progress", True)), "Sweeping") as show:
         for place in places:
             values, changed = dict(zip(axes, place, strict=True)), model
             for name in values.keys() - settings:
@@ -68,17 +69,21 @@ def sweep(
     return runs[0].assign_attrs(model=as_code(model))
 
 
-def _axes(over: Mapping[str, Any]) -> dict[str, list[Any]]:
+def _axes(over: Mapping[str, ArrayLike]) -> dict[str, list[float]]:
     if not isinstance(over, Mapping) or not over:
         raise TypeError(f"over must map names to lists of values, like {{'beta': [1, 2]}}; got {over!r}.")
     for name, values in over.items():
-        if finite_array(name, values).ndim != 1 or not 0 < len(set(np.ravel(values))) == len(values):
+        if finite_array(name, values).ndim != 1 or not 0 < len(set(np.ravel(values))) == np.size(values):
             raise ValueError(f"over must give {name} a non-empty list of different numbers; got {values!r}.")
     return {name: np.asarray(values).tolist() for name, values in over.items()}
 
 
 def success_rate(succeeded: "xarray.DataArray", *, level: float = 0.95) -> "xarray.Dataset":
     """The share of replicas that succeeded, as `rate`, with Clopper and Pearson's interval `low` to `high`.
+
+    Args:
+        succeeded: booleans with a dimension `replica`, which the result lacks.
+        level: the confidence of each interval.
 
     >>> import xarray
     >>> success_rate(xarray.DataArray([True] * 10, dims="replica")).low.values.round(4)
@@ -109,7 +114,7 @@ def gradient(
     of: str,
     wrt: str | Sequence[str],
     step: float = 0.02,
-    **options: Any,
+    **options: object,
 ) -> "xarray.Dataset":
     """The derivative of the variable `of` in `engine(model, law, **options)` by each parameter in `wrt`.
 

@@ -5,9 +5,9 @@ import dataclasses
 import functools
 import itertools
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from meanfield.runtime.arguments import Floats, finite_array
 
@@ -43,18 +43,18 @@ class Law(abc.ABC):
         return f"{type(self).__name__}({', '.join(map(_as_code, values))})"
 
 
-def _as_code(value: Any) -> str:
+def _as_code(value: object) -> str:
     return repr(value.tolist() if isinstance(value, np.ndarray) and value.size <= 1000 else value)
 
 
-def _vector(name: str, value: Any) -> Floats:
+def _vector(name: str, value: ArrayLike) -> Floats:
     vector = np.atleast_1d(finite_array(name, value))
     if vector.ndim != 1 or vector.size == 0:
         raise ValueError(f"{name} must be a number or a non-empty vector; got shape {vector.shape}.")
     return vector
 
 
-def _probabilities(weights: Any, count: int) -> Floats:
+def _probabilities(weights: ArrayLike, count: int) -> Floats:
     weights = _vector("weights", weights)
     if len(weights) != count or weights.min() < 0 or weights.sum() == 0:
         raise ValueError(f"weights must be {count} non-negative numbers, not all zero; got {weights}.")
@@ -80,7 +80,7 @@ class Gaussian(Law):
     mean: Floats
     cov: Floats
 
-    def __init__(self, mean: Any, cov: Any) -> None:
+    def __init__(self, mean: ArrayLike, cov: ArrayLike) -> None:
         self.mean, cov = _vector("mean", mean), finite_array("cov", cov)
         if cov.shape not in ((), (self.dim,), (self.dim, self.dim)):
             raise ValueError(
@@ -121,7 +121,7 @@ class Gaussian(Law):
         # Differences of the nearer tail keep small masses accurate.
         return np.abs(np.where(scores[1:] <= 0, np.diff(ndtr(scores)), np.diff(ndtr(-scores))))
 
-    def _joint_masses(self, edges: Sequence[Floats], axes: Any) -> Floats:
+    def _joint_masses(self, edges: Sequence[Floats], axes: list[int]) -> Floats:
         """Three-point Gauss quadrature of the density in every cell."""
         cov = self.cov[np.ix_(axes, axes)]
         if np.linalg.det(cov) < 1e-12 * np.diag(cov).prod():
@@ -143,7 +143,7 @@ class Gaussian(Law):
 class PointMass(Gaussian):
     """All mass at one state."""
 
-    def __init__(self, at: Any) -> None:
+    def __init__(self, at: ArrayLike) -> None:
         super().__init__(_vector("at", at), 0)
 
     def __repr__(self) -> str:
@@ -157,7 +157,7 @@ class Uniform(Law):
     low: Floats
     high: Floats
 
-    def __init__(self, low: Any, high: Any) -> None:
+    def __init__(self, low: ArrayLike, high: ArrayLike) -> None:
         low, high = _vector("low", low), _vector("high", high)
         if (low.size != high.size and 1 not in (low.size, high.size)) or (low > high).any():
             raise ValueError(f"low and high must be equally long, with low <= high; got {low} and {high}.")
@@ -183,7 +183,7 @@ class Samples(Law):
     points: Floats
     weights: Floats
 
-    def __init__(self, points: Any, weights: Any = None) -> None:
+    def __init__(self, points: ArrayLike, weights: ArrayLike | None = None) -> None:
         points = finite_array("points", points)
         if points.ndim not in (1, 2) or points.size == 0:
             raise ValueError(f"points must have shape (n, d) with n, d >= 1; got {points.shape}.")
@@ -214,8 +214,8 @@ class Mixture(Law):
     weights: Floats
     laws: list[Law]
 
-    def __init__(self, weights: Any, laws: Sequence[Law]) -> None:
-        self.laws = [checked_law(law) for law in laws]
+    def __init__(self, weights: ArrayLike, laws: Sequence[Law]) -> None:
+        self.laws = [check_law(law) for law in laws]
         if len({law.dim for law in laws}) != 1:
             raise ValueError(f"laws must share one dimension; got {[law.dim for law in laws]}.")
         self.weights = _probabilities(weights, len(laws))
@@ -243,7 +243,8 @@ class Mixture(Law):
         return np.concatenate(scaled), np.concatenate(means), np.concatenate(covs)
 
 
-def checked_law(law: Any) -> Law:
+def check_law(law: object) -> Law:
+    """`law`, if it is one."""
     if not isinstance(law, Law):
         raise TypeError(
             f"law must be a Gaussian, Mixture, Uniform, PointMass or Samples; got {type(law).__name__}. "

@@ -3,10 +3,11 @@
 import dataclasses
 import functools
 import re
-from typing import Any
 
 import equinox as eqx
 import numpy as np
+from jax.typing import ArrayLike
+from jaxtyping import PyTree
 
 from meanfield.core.model import Model
 
@@ -18,12 +19,12 @@ def _split(name: str) -> tuple[list[str], int | None]:
     return (entry[1].split("."), int(entry[2])) if entry else (name.split("."), None)
 
 
-def value_of(model: Model, name: str) -> Any:
+def value_of(model: Model, name: str) -> PyTree:
     """The value of a parameter. Raises if `model` has none of that name."""
     if not isinstance(name, str):
         raise TypeError(f"A parameter is given by its name, like 'beta'; got {name!r}.")
     path, index = _split(name)
-    value: Any = model
+    value: PyTree = model
     for step in path:
         known = [field.name for field in dataclasses.fields(value)] if dataclasses.is_dataclass(value) else []
         if step not in known:
@@ -34,7 +35,7 @@ def value_of(model: Model, name: str) -> Any:
     return value if index is None else value[index]
 
 
-def with_parameter(model: Model, name: str, value: Any) -> Model:
+def with_parameter(model: Model, name: str, value: ArrayLike) -> Model:
     """A copy with another value, which may be traced, for one parameter.
 
     >>> import meanfield as mf
@@ -44,7 +45,7 @@ def with_parameter(model: Model, name: str, value: Any) -> Model:
     value_of(model, name)
     path, index = _split(name)
 
-    def holder(model: Model) -> Any:
+    def holder(model: Model) -> PyTree:
         return functools.reduce(getattr, path, model)
 
     if index is not None:

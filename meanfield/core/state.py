@@ -5,16 +5,24 @@ have the same structure with the point axes last, which is the order that vector
 """
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias, TypeVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
+from jaxtyping import PyTree
 
-State = Any
+T = TypeVar("T")
+
+State: TypeAlias = PyTree
+Values: TypeAlias = PyTree
+"""A leaf of an engine's state: traced inside a compiled step, and NumPy on the host."""
+Layout = type[Any] | None
+"""The NamedTuple class of a state, or None for a plain vector."""
 
 
-def unflatten(layout: Any, flat: Any) -> State:
+def unflatten(layout: Layout, flat: Array | np.ndarray | list[Array]) -> State:
     """Cut the first axis of `flat` into the parts of the NamedTuple class `layout`, if there is one."""
     if layout is None:
         return flat
@@ -22,11 +30,13 @@ def unflatten(layout: Any, flat: Any) -> State:
     return layout(*(flat[start : start + size] for start in range(0, len(flat), size)))
 
 
-def flatten(state: State) -> Array:
-    return jnp.concatenate(jax.tree.leaves(state))
+def flatten(state: State) -> Values:
+    """The parts of `state` joined along their first axis."""
+    return state if isinstance(state, np.ndarray) else jnp.concatenate(jax.tree.leaves(state))
 
 
-def layout_of(state: State) -> Any:
+def layout_of(state: State) -> Layout:
+    """The NamedTuple class of `state`, if it has one."""
     return type(state) if isinstance(state, tuple) else None
 
 
@@ -41,13 +51,14 @@ def coordinate(state: State, index: int) -> Array:
     return jax.tree.leaves(state)[part][offset]
 
 
-def coordinate_names(layout: Any, dim: int) -> list[str]:
+def coordinate_names(layout: Layout, dim: int) -> list[str]:
+    """Such as z0, z1, or theta, omega."""
     parts = ("z",) if layout is None else layout._fields
     size = dim // len(parts)
     return [part if size == 1 else f"{part}{index}" for part in parts for index in range(size)]
 
 
-def unless_it_varies(function: Callable[[State], Any], z: State) -> tuple[Any, ...]:
+def unless_it_varies(function: Callable[[State], T], z: State) -> tuple[T, ...]:
     """`(value,)` if `function` ignores the state that it is given, and `()` otherwise."""
     one_point = jax.tree.map(lambda part: part[:, None], z)
     try:
@@ -58,7 +69,7 @@ def unless_it_varies(function: Callable[[State], Any], z: State) -> tuple[Any, .
         return ()
 
 
-def at_each(function: Callable[..., Any], points: State, *others: Any) -> Any:
+def at_each(function: Callable[..., PyTree], points: State, *others: PyTree) -> PyTree:
     """Apply a function of one state to every point. Whatever ignores the state is computed once."""
     for _ in position(points).shape[1:]:
         function = jax.vmap(function, in_axes=-1, out_axes=-1)

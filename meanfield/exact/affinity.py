@@ -8,8 +8,9 @@ import numpy as np
 from jax import Array
 
 from meanfield.core.measure import Measure
-from meanfield.core.model import Model, coefficients, diffusion_matrix, measure_of, objective_of
+from meanfield.core.model import Model, coefficients, measure_of, objective_of
 from meanfield.core.state import flatten, unflatten, unless_it_varies
+from meanfield.core.terms import diffusion_matrix
 from meanfield.exact.mixture import Components, MixtureMeasure
 
 PROBES, PROBED_TIMES, SCANNED_TIMES = 64, 9, 513

@@ -12,8 +12,8 @@ from jax import Array
 from numpy.typing import ArrayLike
 
 from meanfield import results
-from meanfield.core.laws import Law, checked_law
-from meanfield.core.model import Model, objective_of, periods_of, prepared
+from meanfield.core.laws import Law, check_law
+from meanfield.core.model import Model, objective_of, periods_of, prepare_model
 from meanfield.exact.affinity import flat_coefficients, survey
 from meanfield.exact.mixture import Components, MixtureMeasure, NoExactFlow
 from meanfield.monitors import Monitors, Recorder
@@ -75,7 +75,7 @@ class GaussianFlow(eqx.Module):
 
 def _require_exact_flow(model: Model, law: Law, t_end: float) -> bool:
     """Raise `NoExactFlow` unless the law stays a Gaussian mixture. Returns whether time acts abruptly."""
-    traced = prepared(model, checked_law(law).dim)
+    traced = prepare_model(model, check_law(law).dim)
     try:
         count = len(law.components()[0])
     except ValueError as error:
@@ -120,7 +120,7 @@ def exact_flow(
     with tracing_advice():
         longest_step = stops[-1] / (512 if _require_exact_flow(model, law, stops[-1]) else 8)
         weights, means, covs = law.components()
-        flow = GaussianFlow(prepared(model, law.dim), Recorder(model, monitors), weights)
+        flow = GaussianFlow(prepare_model(model, law.dim), Recorder(model, monitors), weights)
         y = Unknowns(means, covs, {})
         if flow.recorder.residuals:
             y = compiled(GaussianFlow.start, flow)(y)

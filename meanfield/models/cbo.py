@@ -2,14 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import KW_ONLY
-from typing import Any
 
 import jax.numpy as jnp
 from jax import Array
 
 from meanfield.core.measure import Measure
 from meanfield.core.model import Model
-from meanfield.core.schedules import at_time
+from meanfield.core.schedules import Parameter, at_time
 from meanfield.monitors import Monitor, consensus_monitors
 from meanfield.runtime.arguments import function, number
 
@@ -21,12 +20,14 @@ class CBO(Model):
 
     About a fixed M, <|x - M|²> decays at the rate 2 pull - D sigma².
     `sigma` is a number or a function of time.
+
+    Source: Pinnau, Totzeck, Tse and Martin, Math. Models Methods Appl. Sci. 27, 2017.
     """
 
     objective: Callable[[Array], Array]
     _: KW_ONLY
     beta: float
-    sigma: Any
+    sigma: Parameter
     pull: float = 1.0
 
     def field(self, z: Array, mu: Measure) -> Array:
@@ -53,6 +54,8 @@ class AnisotropicCBO(CBO):
         dx_i = -pull (x_i - M_i) dt + sigma(t) (x_i - M_i) dW_i
 
     About a fixed M, <|x - M|²> decays at the rate 2 pull - sigma², in every dimension.
+
+    Source: Carrillo, Jin, Li and Zhu, ESAIM Control Optim. Calc. Var. 27, 2021.
     """
 
     def noise(self, t: Array, z: Array, field: Array) -> Array:

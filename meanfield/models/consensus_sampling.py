@@ -7,7 +7,8 @@ import jax.numpy as jnp
 from jax import Array
 
 from meanfield.core.measure import Measure
-from meanfield.core.model import MatrixNoise, Model
+from meanfield.core.model import Model
+from meanfield.core.terms import MatrixNoise
 from meanfield.monitors import Monitor, consensus_monitors
 from meanfield.runtime.arguments import function, number
 from meanfield.runtime.errors import NumericalError, require
@@ -19,6 +20,8 @@ class ConsensusSampling(Model):
         dx = -(x - M) dt + sqrt(2 (1 + beta) C) dW
 
     If exp(-J) is Gaussian, the law tends to it for every beta > 0.
+
+    Source: Carrillo, Hoffmann, Stuart and Vaes, Stud. Appl. Math. 148, 2022.
     """
 
     objective: Callable[[Array], Array]

@@ -22,6 +22,8 @@ class CuckerSmale(Model):
         dv = K <psi(x - y) (w - v)> dt + sigma dW
 
     The flat state is all of x, then all of v. Without noise, every bounded start flocks if decay <= 1/2.
+
+    Source: Cucker and Smale, IEEE Trans. Automat. Control 52, 2007.
     """
 
     coupling: float = 1.0

@@ -14,6 +14,8 @@ class DesaiZwanzig(Model):
         dx = (x - x³ + tilt - k (x - <x>)) dt + sqrt(2 / beta) dW
 
     Without a tilt, the symmetric steady state splits into three where beta k Var = 1.
+
+    Source: Desai and Zwanzig, J. Stat. Phys. 19, 1978; Dawson, J. Stat. Phys. 31, 1983.
     """
 
     beta: float

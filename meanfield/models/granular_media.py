@@ -17,6 +17,8 @@ class GranularMedia(Model):
         dx = -grad(V + W * rho)(x) dt + sqrt(2 D) dW
 
     V and W map a vector to a number. If Hess V >= a > 0 and W is convex, W2 contracts at the rate a.
+
+    Source: Carrillo, McCann and Villani, Rev. Mat. Iberoam. 19, 2003.
     """
 
     confinement: Callable[[Array], Array]

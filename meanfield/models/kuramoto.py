@@ -1,13 +1,12 @@
 """Noisy identical oscillators on the circle."""
 
-from typing import Any
-
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from meanfield.core.measure import Measure
 from meanfield.core.model import Model
+from meanfield.core.schedules import Parameter
 from meanfield.monitors import Monitor
 from meanfield.runtime.arguments import finite_array, number
 
@@ -18,12 +17,12 @@ class Kuramoto(Model):
         d theta = -K (W' * rho)(theta) dt + sqrt(2 D) dW
 
     By default the drift is K r sin(psi - theta), where r exp(i psi) = <exp(i theta)>, and the uniform law
-    loses its stability at K = 2 D.
+    loses its stability at K = 2 D (Strogatz and Mirollo, J. Stat. Phys. 63, 1991).
     """
 
     coupling: float
     diffusion: float = 0.5
-    harmonics: Any = 1.0
+    harmonics: Parameter = 1.0
 
     periods = 2 * np.pi
 
@@ -36,7 +35,7 @@ class Kuramoto(Model):
             k * self.harmonics * (sines * jnp.cos(k * z) - cosines * jnp.sin(k * z))
         )
 
-    def noise(self, t: Array, z: Array, field: Any) -> Array:
+    def noise(self, t: Array, z: Array, field: tuple[Array, Array]) -> Array:
         return jnp.sqrt(2 * self.diffusion)
 
     def energy(self, mu: Measure) -> Array:
@@ -54,7 +53,7 @@ class Kuramoto(Model):
         return {"order_parameter": order_parameter}
 
     @property
-    def _orders(self) -> Any:
+    def _orders(self) -> np.ndarray:
         return np.arange(1.0, 1 + np.size(self.harmonics))
 
     def _modes(self, mu: Measure) -> tuple[Array, Array]:

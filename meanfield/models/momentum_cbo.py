@@ -2,14 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import KW_ONLY
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax import Array
 
 from meanfield.core.measure import Measure
 from meanfield.core.model import Model
-from meanfield.core.schedules import at_time
+from meanfield.core.schedules import Parameter, at_time
 from meanfield.monitors import Monitor, Residual, consensus_monitors
 from meanfield.runtime.arguments import function, number
 
@@ -35,8 +35,8 @@ class MomentumCBO(Model):
     m: float
     gamma1: float
     gamma2: float
-    sigma: Any
-    minimiser: Any = None
+    sigma: Parameter
+    minimiser: Parameter = None
 
     state = Phase
 
@@ -63,7 +63,7 @@ class MomentumCBO(Model):
         return consensus_monitors() | ({"energy": energy, "dissipation": dissipation} if knows_target else {})
 
     @property
-    def target(self) -> Any:
+    def target(self) -> Parameter:
         """The minimiser of the objective."""
         target = getattr(self.objective, "minimiser", None) if self.minimiser is None else self.minimiser
         if target is None:

@@ -1,14 +1,14 @@
 """Standard objectives. Each maps a position `(D,)` to a number, in any D, and knows its minimiser."""
 
-from typing import Any
-
 import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from meanfield.core.schedules import Parameter
 
-def _offset(x: Array, minimiser: Any) -> Array:
+
+def _offset(x: Array, minimiser: Parameter) -> Array:
     x, minimiser = jnp.atleast_1d(jnp.asarray(x)), jnp.asarray(minimiser)
     if minimiser.shape not in ((), (1,), x.shape):
         raise ValueError(f"minimiser has shape {minimiser.shape} and the position has shape {x.shape}.")
@@ -18,8 +18,8 @@ def _offset(x: Array, minimiser: Any) -> Array:
 class Quadratic(eqx.Module):
     """J = (x - minimiser)' H (x - minimiser) / 2, where `hessian` is H, its diagonal, or a number."""
 
-    minimiser: Any = 0.0
-    hessian: Any = 1.0
+    minimiser: Parameter = 0.0
+    hessian: Parameter = 1.0
 
     def __call__(self, x: Array) -> Array:
         x = _offset(x, self.minimiser)
@@ -40,7 +40,7 @@ class Quadratic(eqx.Module):
 class Rastrigin(eqx.Module):
     """J = sum(x² + amplitude (1 - cos 2 pi x)), shifted to `minimiser`."""
 
-    minimiser: Any = 0.0
+    minimiser: Parameter = 0.0
     amplitude: float = 10.0
 
     def __call__(self, x: Array) -> Array:
@@ -51,7 +51,7 @@ class Rastrigin(eqx.Module):
 class Ackley(eqx.Module):
     """J = 20 + e - 20 exp(-0.2 sqrt(mean x²)) - exp(mean cos 2 pi x), shifted to `minimiser`."""
 
-    minimiser: Any = 0.0
+    minimiser: Parameter = 0.0
 
     def __call__(self, x: Array) -> Array:
         x = _offset(x, self.minimiser)
@@ -62,7 +62,7 @@ class Ackley(eqx.Module):
 class Rosenbrock(eqx.Module):
     """J = sum(100 (y[i+1] - y[i]²)² + (1 - y[i])²) with y = x - minimiser + 1: a curved valley."""
 
-    minimiser: Any = 1.0
+    minimiser: Parameter = 1.0
 
     def __call__(self, x: Array) -> Array:
         x = _offset(x, self.minimiser)
@@ -81,7 +81,7 @@ class DoubleWell(eqx.Module):
         return jnp.sum((x**2 - 1) ** 2 + self.tilt * x)
 
     @property
-    def minimiser(self) -> Any:
+    def minimiser(self) -> float:
         # Newton's method on 4x³ - 4x + |tilt| is monotone from a point left of every root.
         x = -1 - abs(self.tilt) ** (1 / 3)
         for _ in range(12):
@@ -92,7 +92,7 @@ class DoubleWell(eqx.Module):
 class GaussianWell(eqx.Module):
     """J = 1 - exp(-|x - minimiser|² / 2): smooth and bounded."""
 
-    minimiser: Any = 0.0
+    minimiser: Parameter = 0.0
 
     def __call__(self, x: Array) -> Array:
         return -jnp.expm1(-jnp.sum(_offset(x, self.minimiser) ** 2) / 2)
@@ -101,7 +101,7 @@ class GaussianWell(eqx.Module):
 class CappedQuadratic(eqx.Module):
     """J = min(|x - minimiser|², cap): bounded, and flat far from the minimiser."""
 
-    minimiser: Any = 0.0
+    minimiser: Parameter = 0.0
     cap: float = 1.0
 
     def __call__(self, x: Array) -> Array:

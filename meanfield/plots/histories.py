@@ -1,7 +1,7 @@
 """Monitors and single particles over time."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -20,13 +20,17 @@ LINES = {"exact": "-", "grid": (0, (4, 3)), "particles": (0, (1, 1))}
 def history(
     quantity: str,
     *results: "Dataset",
-    bound: float | Callable[[Any], Any] | None = None,
+    bound: float | Callable[[float], float] | None = None,
     component: int = 0,
     ax: "Axes | None" = None,
 ) -> "Axes":
     """A variable of each result over time, and its `bound`: a number or a function of time.
 
     Replicas are drawn as their mean, in a band of two standard errors.
+
+    Args:
+        quantity: the name of a monitor, "means", "variances" or "variance".
+        component: which entry of a quantity that has several.
     """
     if not results:
         raise TypeError("history needs at least one result, as in history('energy', cloud).")

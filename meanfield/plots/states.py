@@ -1,7 +1,7 @@
 """Particles over the density, at the end of a run or all along it."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from meanfield.runtime.arguments import Floats
 
 if TYPE_CHECKING:
     from matplotlib.animation import FuncAnimation
+    from matplotlib.artist import Artist
     from matplotlib.axes import Axes
     from xarray import DataArray, Dataset
 
@@ -24,7 +25,7 @@ def phase_space(*results: "Dataset", components: Sequence[int] = (0, 1), ax: "Ax
     It shows the marginal of two `components`. With one, it shows a curve and a histogram.
     """
     ax = axes_or_new(ax)
-    _draw(ax, [_final(result) for result in _checked(results)], components)
+    _draw(ax, [_final(result) for result in _check_results(results)], components)
     if "time" in results[0].coords:
         ax.set_title(f"t = {results[0].time.values[-1]:.3g}")
     return ax
@@ -39,14 +40,14 @@ def animation(
     """
     from matplotlib.animation import FuncAnimation
 
-    films, times = [_frames(result) for result in _checked(results)], results[0].time.values
+    films, times = [_frames(result) for result in _check_results(results)], results[0].time.values
     if any(other.time.shape != times.shape or not np.allclose(other.time, times) for other in results):
         raise ValueError("results must share their saved times: give the same times=, as multiples of dt.")
     frames, axes = list(zip(*films, strict=True)), axes_or_new(ax)
     corners = np.concatenate([_draw(axes, frame, components) for frame in frames])
     limits = dict(zip(("xlim", "ylim"), np.quantile(corners, [0, 1], axis=0).T, strict=True))
 
-    def show(index: int) -> Any:
+    def show(index: int) -> "list[Artist]":
         axes.clear()
         _draw(axes, frames[index], components)
         return axes.set(title=f"t = {times[index]:.3g}", **limits)
@@ -61,7 +62,7 @@ def snapshots(result: "Dataset") -> Floats:
     return result.snapshot.isel(replica=0, missing_dims="ignore").values
 
 
-def _checked(results: Sequence["Dataset"]) -> Sequence["Dataset"]:
+def _check_results(results: Sequence["Dataset"]) -> Sequence["Dataset"]:
     if not results or not all({"density", "state"} & set(getattr(r, "data_vars", ())) for r in results):
         raise TypeError("Give results of meanfield.solve, meanfield.steady_state or particles.simulate.")
     return results

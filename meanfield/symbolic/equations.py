@@ -12,8 +12,9 @@ import sympy as sp
 from jax import Array
 from jax.typing import ArrayLike
 
-from meanfield.core.model import MatrixNoise, Model, coefficients_in_field, measure_of, objective_of, prepared
+from meanfield.core.model import Model, coefficients_in_field, measure_of, objective_of, prepare_model
 from meanfield.core.state import State, coordinate_names, flatten, position, unflatten, unless_it_varies
+from meanfield.core.terms import MatrixNoise
 from meanfield.monitors import Monitor
 from meanfield.runtime.arguments import Floats, whole_number
 from meanfield.runtime.precision import in_float64
@@ -55,7 +56,7 @@ class Equations:
         self.averages = Averages(self.state)
         self.values: dict[sp.Symbol, sp.Expr] = {}
         self._taken = {"t", "F", "J", "rho", *map(str, self.state)}
-        numbers, self._rest = eqx.partition(prepared(model, dim), eqx.is_inexact_array)
+        numbers, self._rest = eqx.partition(prepare_model(model, dim), eqx.is_inexact_array)
         self._symbols = jax.tree.map_with_path(self._parameter, numbers)
         self.parameters = {str(symbol): symbol for symbol in self.values}
 

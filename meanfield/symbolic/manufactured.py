@@ -6,7 +6,8 @@ import jax.numpy as jnp
 import sympy as sp
 from jax import Array
 
-from meanfield.core.model import MatrixNoise, Model
+from meanfield.core.model import Model
+from meanfield.core.terms import MatrixNoise
 from meanfield.symbolic.translation import symbolic
 
 

@@ -1,19 +1,21 @@
 """Synchronous coupling: each particle beside a copy with the same start and noise that feels the limit law."""
 
 import functools
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Callable
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from numpy.typing import ArrayLike
 
 from meanfield.core.cloud import points_of, weights_of
 from meanfield.core.laws import Law
 from meanfield.core.measure import Measure
 from meanfield.core.model import Model, measure_of, objective_of
-from meanfield.core.state import State, flatten, position, unflatten
+from meanfield.core.state import Layout, State, Values, flatten, position, unflatten
 from meanfield.exact.flow import has_exact_flow
 from meanfield.exact.mixture import Components, MixtureMeasure
 from meanfield.monitors import Monitors
@@ -22,23 +24,25 @@ from meanfield.runtime.checkpoints import Checkpoint, Location
 from meanfield.runtime.compilation import compiled
 from meanfield.runtime.precision import in_float64
 from meanfield.runtime.tracing import tracing_advice
-from particles.engine.simulation import COPIES_OF_STATE, labelled, planned, run
+from particles.engine.schemes import Scheme
+from particles.engine.simulation import COPIES_OF_STATE, label_result, plan_run, run
 from particles.engine.swarm import Clouds, Swarm
 
 if TYPE_CHECKING:
     import xarray
 
+Limit: TypeAlias = Components | State
+"""The exact mean-field law, or the points of a reference cloud."""
 REFERENCE_FACTOR = 32
 
 
 class Pairs(NamedTuple):
     particles: Clouds
     copies: State
-    limit: Any
-    """The `Components` of the exact law, or the points of a reference cloud."""
+    limit: Limit
 
     @property
-    def clock(self) -> Any:
+    def clock(self) -> Array:
         return self.particles.clock
 
     @property
@@ -48,9 +52,9 @@ class Pairs(NamedTuple):
 
 class CoupledSwarm(eqx.Module):
     swarm: Swarm
-    reference_key: Any
+    reference_key: Values
 
-    def law(self, limit: Any) -> Measure:
+    def law(self, limit: Limit) -> Measure:
         model = self.swarm.model
         if isinstance(limit, Components):
             return MixtureMeasure.of(limit, model.state, objective_of(model))
@@ -67,11 +71,11 @@ class CoupledSwarm(eqx.Module):
         particles, dw = self.swarm.step_with_increments(state.particles)
         return Pairs(particles, jax.vmap(move_copies)(state.copies, dw), limit)
 
-    def _step_limit(self, clock: Array, limit: Any, stages: list[Measure]) -> Any:
+    def _step_limit(self, clock: Array, limit: Limit, stages: list[Measure]) -> Limit:
         """The limit takes the particles' own step, so the two differ by no time-step error."""
         if isinstance(limit, Components):
             points, dw = _sigma_points(limit, self.swarm.model.state, self.swarm.dt)
-            fitted: Any = functools.partial(_fitted, limit.weights)
+            fitted: Callable[[State], Limit] = functools.partial(_fit_mixture, limit.weights)
         else:
             points, fitted = limit, lambda points: points
             dw = self.swarm.increments(clock, self.reference_key, position(limit).shape[-1])
@@ -84,7 +88,7 @@ class CoupledSwarm(eqx.Module):
 
     def observe(self, state: Pairs) -> dict[str, Array]:
         swarm = self.swarm
-        gaps = jax.vmap(swarm.wrapped)(jax.tree.map(jnp.subtract, state.points, state.copies))
+        gaps = jax.vmap(swarm.space.project)(jax.tree.map(jnp.subtract, state.points, state.copies))
         error = sum(jnp.sum(gap**2, axis=1).mean(-1) for gap in jax.tree.leaves(gaps))
         limit = swarm.recorder.observe(swarm.model, state.clock * swarm.dt, self.law(state.limit), {})
         limits = {
@@ -97,12 +101,12 @@ class CoupledSwarm(eqx.Module):
     def halted(self, state: Pairs) -> bool:
         return False
 
-    def limit_positions(self, limit: Any) -> tuple[Array, Array]:
+    def limit_positions(self, limit: Limit) -> tuple[Array, Array]:
         law = self.law(limit).positions()
         return points_of(law).T, weights_of(law)
 
 
-def _sigma_points(components: Components, layout: Any, dt: Array) -> tuple[State, State]:
+def _sigma_points(components: Components, layout: Layout, dt: Array) -> tuple[State, State]:
     """For each component, 4d pairs of state and increment with the right means and covariances."""
     count, dim = components.means.shape
     directions = np.sqrt(2 * dim) * np.hstack([np.eye(2 * dim), -np.eye(2 * dim)])
@@ -111,7 +115,7 @@ def _sigma_points(components: Components, layout: Any, dt: Array) -> tuple[State
     return unflatten(layout, points.swapaxes(0, 1).reshape(dim, -1)), unflatten(layout, dw)
 
 
-def _fitted(weights: Array, points: State) -> Components:
+def _fit_mixture(weights: Array, points: State) -> Components:
     """The mixture that sigma points stand for, which is exact after an affine step."""
     flat = flatten(points)
     groups = flat.reshape(len(flat), len(weights), -1).swapaxes(0, 1)
@@ -129,8 +133,8 @@ def couple(
     dt: float,
     seed: int,
     replicas: int = 1,
-    scheme: str = "euler",
-    times: Any = None,
+    scheme: str | Scheme = "euler",
+    times: ArrayLike | None = None,
     monitors: Monitors = None,
     reference: int | None = None,
     draws_per_step: int | None = None,
@@ -142,11 +146,14 @@ def couple(
     The copies feel the N = infinity law of the same time-stepping scheme. That law is exact for models with
     an exact flow. Otherwise, or if `reference` gives its size, it is an independent cloud of 32 n particles.
 
+    Args:
+        reference: the number of particles that stand for the limit law. The others are those of `simulate`.
+
     Returns:
         What `simulate` does, and: `coupling_error`, the mean of |particle - copy|²; the final `copies`;
         `limit_means` and so on for the limit law; its final positions `limit_nodes` and `limit_weights`.
     """
-    plan = planned(
+    plan = plan_run(
         model, law, n, t_end, dt, seed, replicas, scheme, "gaussian", times, monitors, draws_per_step
     )
     rng = np.random.default_rng([plan.settings["seed"], 1])
@@ -166,7 +173,7 @@ def couple(
         final, observed = run(plan, system, Pairs(start, start.points, limit), kept, progress)
         nodes, weights = compiled(CoupledSwarm.limit_positions, system)(final.limit)
     limits = {name: observed.pop(name)[0] for name in list(observed) if name.startswith("limit_")}
-    result = labelled(model, law, plan, observed, state=final.points, copies=final.copies)
+    result = label_result(model, law, plan, observed, state=final.points, copies=final.copies)
     for name, values in limits.items():
         result[name] = (result[name.removeprefix("limit_")].dims[1:], values)
     result["limit_nodes"] = (("node", "position"), np.asarray(nodes))

@@ -66,9 +66,5 @@ def centred_gaussian(key: Array, dim: int, n: int) -> Array:
     return centred(gaussian(key, dim, n).astype(float))
 
 
-SAMPLERS: dict[str, dict[int, Sampler]] = {
-    "gaussian": {1: gaussian, 2: gaussian},
-    "centred": {1: centred_gaussian, 2: centred_gaussian},
-    "discrete": {1: two_point, 2: three_point},
-}
-"""By kind, then by the weak order that the increments must keep."""
+SAMPLERS: dict[str, Sampler] = {"gaussian": gaussian, "centred": centred_gaussian}
+"""The kinds of increment that suit every scheme. Each scheme names its own discrete ones."""

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import equinox as eqx
 import jax
@@ -10,10 +9,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
+from jaxtyping import PyTree
+from numpy.typing import ArrayLike
 
 from meanfield.runtime.marching import System
 
-Devices = Sequence[Any] | None
+Devices = Sequence[jax.Device] | None
 
 CLOUD = PartitionSpec("replica", None, "particle")
 AGENTS = PartitionSpec("particle")
@@ -36,7 +37,7 @@ def mesh_of(devices: Devices, replicas: int = 1) -> Mesh | None:
     return Mesh(table, ("replica", "particle"), axis_types=(AxisType.Auto,) * 2)
 
 
-def spread(mesh: Mesh | None, layout: PartitionSpec, tree: Any) -> Any:
+def spread(mesh: Mesh | None, layout: PartitionSpec, tree: PyTree) -> PyTree:
     """Inside compiled code, where the arrays of `tree` are to live."""
     return tree if mesh is None else jax.lax.with_sharding_constraint(tree, NamedSharding(mesh, layout))
 
@@ -64,26 +65,26 @@ class SpreadClouds(eqx.Module):
     mesh: Mesh | None = eqx.field(static=True)
     n: int = eqx.field(static=True)
 
-    def step(self, state: Any, stop: Array) -> Any:
+    def step(self, state: PyTree, stop: Array) -> PyTree:
         if self.mesh is None:
             return self.system.step(state, stop)
-        after = self.system.step(self._trimmed(state), stop)
+        after = self.system.step(self._trim(state), stop)
         points = jax.tree.map(lambda part: jnp.pad(part, self._padding()), after.points)
         others = spread(self.mesh, EVERYWHERE, after._replace(points=None))
         return others._replace(points=spread(self.mesh, CLOUD, points))
 
-    def observe(self, state: Any) -> Any:
-        return spread(self.mesh, EVERYWHERE, self.system.observe(self._trimmed(state)))
+    def observe(self, state: PyTree) -> PyTree:
+        return spread(self.mesh, EVERYWHERE, self.system.observe(self._trim(state)))
 
-    def halted(self, state: Any) -> Array | bool:
+    def halted(self, state: PyTree) -> Array | bool:
         return self.system.halted(state)
 
-    def scattered(self, state: Any) -> Any:
+    def scatter(self, state: PyTree) -> PyTree:
         """A state that every process holds whole, on the devices."""
         if (mesh := self.mesh) is None:
             return state
 
-        def place(layout: PartitionSpec, whole: Any) -> Array:
+        def place(layout: PartitionSpec, whole: ArrayLike) -> Array:
             whole = np.asarray(whole)
             return jax.make_array_from_callback(whole.shape, NamedSharding(mesh, layout), whole.__getitem__)
 
@@ -91,8 +92,8 @@ class SpreadClouds(eqx.Module):
         others = jax.tree.map(lambda leaf: place(EVERYWHERE, leaf), state._replace(points=None))
         return others._replace(points=points)
 
-    def gathered(self, state: Any) -> Any:
-        """The inverse of `scattered`."""
+    def gather(self, state: PyTree) -> PyTree:
+        """The inverse of `scatter`."""
         if self.mesh is None:
             return state
         if self.mesh.is_multi_process:
@@ -102,7 +103,7 @@ class SpreadClouds(eqx.Module):
         state = jax.device_get(state)
         return state._replace(points=jax.tree.map(lambda part: part[..., : self.n], state.points))
 
-    def _trimmed(self, state: Any) -> Any:
+    def _trim(self, state: PyTree) -> PyTree:
         if self.mesh is None:
             return state
         points = jax.tree.map(lambda part: part[..., : self.n], state.points)

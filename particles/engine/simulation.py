@@ -8,10 +8,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 import jax
 import numpy as np
+from jax.sharding import Mesh
+from jaxtyping import PyTree
+from numpy.typing import ArrayLike
 
 from meanfield import results
-from meanfield.core.laws import Law, checked_law
-from meanfield.core.model import Model, measure_of, periods_of, prepared
+from meanfield.core.laws import Law, check_law
+from meanfield.core.model import Model, measure_of, prepare_model, space_of
 from meanfield.core.state import State, position, unflatten
 from meanfield.monitors import Monitors, Recorder
 from meanfield.runtime.arguments import Floats, number, one_of, require_memory, whole_number
@@ -22,7 +25,7 @@ from meanfield.runtime.precision import in_float64
 from meanfield.runtime.tracing import tracing_advice
 from particles.engine import sharding
 from particles.engine.increments import SAMPLERS
-from particles.engine.schemes import SCHEMES
+from particles.engine.schemes import Scheme, find_scheme
 from particles.engine.stability import UnstableStep, require_stable
 from particles.engine.swarm import Swarm
 
@@ -41,9 +44,9 @@ class Plan(NamedTuple):
     stops: Floats
     times: Floats
     settings: dict[str, Any]
-    mesh: Any
+    mesh: Mesh | None
 
-    def identity(self) -> dict[str, Any]:
+    def identity(self) -> dict[str, object]:
         """What a checkpoint must share with this run, beside its model and law."""
         replicas, monitors = len(self.swarm.key_data), sorted(self.swarm.recorder.monitors)
         return self.settings | {"replicas": replicas, "steps": self.stops.tolist(), "monitors": monitors}
@@ -59,9 +62,9 @@ def simulate(
     dt: float,
     seed: int,
     replicas: int = 1,
-    scheme: str = "euler",
+    scheme: str | Scheme = "euler",
     increments: str = "gaussian",
-    times: Any = None,
+    times: ArrayLike | None = None,
     monitors: Monitors = None,
     batch: int | None = None,
     draws_per_step: int | None = None,
@@ -69,11 +72,14 @@ def simulate(
     checkpoint: Location = None,
     progress: bool = True,
 ) -> "xarray.Dataset":
-    """Simulate independent replicas of `n` interacting particles that start from `law`.
+    """Simulate independent replicas of `n` interacting particles that start from `law`:
+
+        dz_i = drift(t, z_i, F_i) dt + noise(t, z_i, F_i) dW_i,    F_i = field(z_i, sum_j δ(z_j) / n)
 
     Args:
         dt: the longest step; it is shortened so that the run ends at `t_end`.
-        scheme: "euler"; "heun" for weak order 2 under additive noise; "semi-implicit" for oscillations.
+        scheme: "euler"; "heun" for weak order 2 under additive noise; "semi-implicit" for oscillations;
+            or a `Scheme`.
         increments: "gaussian"; "discrete" for faster ones of the same weak order; "centred" for Gaussian
             ones that sum to zero over the particles.
         times: when to record, snapped to steps; by default 21 even times.
@@ -92,14 +98,14 @@ def simulate(
     (1, 100, 2)
     """
     options = (scheme, increments, times, monitors, draws_per_step, batch, devices)
-    plan = planned(model, law, n, t_end, dt, seed, replicas, *options)
+    plan = plan_run(model, law, n, t_end, dt, seed, replicas, *options)
     kept = Checkpoint(checkpoint, model=model, law=law, **plan.identity())
     with tracing_advice():
         final, observed = run(plan, plan.swarm, plan.swarm.start(plan.points), kept, progress)
-    return labelled(model, law, plan, observed, state=final.points)
+    return label_result(model, law, plan, observed, state=final.points)
 
 
-def planned(
+def plan_run(
     model: Model,
     law: Law,
     n: int,
@@ -107,22 +113,23 @@ def planned(
     dt: float,
     seed: int,
     replicas: int,
-    scheme: str,
+    scheme: str | Scheme,
     increments: str,
-    times: Any,
+    times: ArrayLike | None,
     monitors: Monitors,
     draws_per_step: int | None,
     batch: int | None = None,
     devices: sharding.Devices = None,
 ) -> Plan:
-    traced = prepared(model, checked_law(law).dim)
+    scheme, stepper = find_scheme(scheme)
+    traced = prepare_model(model, check_law(law).dim, stepper.terms, f"The scheme {scheme}")
     n, replicas = whole_number("n", n), whole_number("replicas", replicas)
     seed = whole_number("seed", seed, at_least=0)
     draws = None if draws_per_step is None else np.asarray(whole_number("draws_per_step", draws_per_step))
     if batch is not None and (batch := whole_number("batch", batch)) > n:
         raise ValueError(f"batch must be at most n = {n}; got {batch}.")
-    stepper = SCHEMES[one_of("scheme", scheme, SCHEMES)]
-    sampler = SAMPLERS[one_of("increments", increments, SAMPLERS)][stepper.order]
+    kind = one_of("increments", increments, [*SAMPLERS, "discrete"])
+    sampler = stepper.discrete_increments if kind == "discrete" else SAMPLERS[kind]
     dt, stops, times = _steps(t_end, dt, times, MOST_STEPS // (draws_per_step or 1))
     mesh = sharding.mesh_of(devices, replicas)
     # Every process holds the first and the last state whole, and its share of the working copies.
@@ -134,14 +141,14 @@ def planned(
     key_data = rng.integers(2**32, size=(replicas, 2), dtype=np.uint32)
     flat = law.sample(rng, replicas, n).transpose(2, 0, 1)
     points = jax.tree.map(lambda part: part.swapaxes(0, 1), unflatten(model.state, flat))
-    recorder, periods = Recorder(model, monitors), periods_of(model, law.dim)
-    swarm = Swarm(traced, recorder, np.asarray(dt), key_data, stepper, sampler, periods, draws, batch)
+    recorder, space = Recorder(model, monitors), space_of(model, law.dim)
+    swarm = Swarm(traced, recorder, np.asarray(dt), key_data, stepper, sampler, space, draws, batch)
     settings = {"engine": "particles", "n": n, "dt": dt, "seed": seed, "scheme": scheme}
     settings |= {"increments": increments, "draws_per_step": draws_per_step or 1, "batch": batch or n}
     return Plan(swarm, points, stops, times, settings, mesh)
 
 
-def _steps(t_end: float, dt: float, times: Any, most_steps: int) -> tuple[float, Floats, Floats]:
+def _steps(t_end: float, dt: float, times: ArrayLike | None, most_steps: int) -> tuple[float, Floats, Floats]:
     """The step that ends at `t_end`, the numbers of the steps to save, and their times."""
     t_end, dt = number("t_end", t_end, at_least=0), number("dt", dt, above=0)
     if t_end / dt > most_steps:
@@ -153,42 +160,41 @@ def _steps(t_end: float, dt: float, times: Any, most_steps: int) -> tuple[float,
 
 
 def run(
-    plan: Plan, system: System, state: Any, checkpoint: Checkpoint, progress: bool
-) -> tuple[Any, dict[str, Floats]]:
+    plan: Plan, system: System, state: PyTree, checkpoint: Checkpoint, progress: bool
+) -> tuple[PyTree, dict[str, Floats]]:
     """The final state, and the observations over `(replica, time, ...)`."""
     replicas, _, n = position(plan.points).shape
     spread = sharding.SpreadClouds(system, plan.mesh, n)
     agreed = functools.partial(sharding.agreed, plan.mesh)
     checkpoint.require_program(traced_step, system, state)
-    first = checkpoint.path and one_step(spread, spread.scattered(state))[1]
+    first = checkpoint.path and one_step(spread, spread.scatter(state))[1]
     chunks, stops = [], plan.stops
     if checkpoint.arrays:
         checkpoint.confirm("first", first)
         state, chunks = checkpoint.restore("state", state), [checkpoint.restore("observed", first)]
-        checkpoint.confirm("next", one_step(spread, spread.scattered(state))[1])
+        checkpoint.confirm("next", one_step(spread, spread.scatter(state))[1])
         stops = stops[len(chunks[0]["means"]) :]
     # Until a chunk has been timed, assume the worst: every pair of particles interacts.
-    budget = min(2000, 2e8 / (replicas * n * (n + 100) * len(plan.swarm.periods)))
-    state = spread.scattered(state)
+    budget = min(2000, 2e8 / (replicas * n * (n + 100) * plan.swarm.space.dim))
+    state = spread.scatter(state)
     for chunk in march(spread, state, stops, budget=budget, progress=progress, agreed=agreed):
         chunks.append(chunk.saved)
         if not _is_finite(chunk.latest):
             _explain_failure(plan.swarm, spread, chunk.before)
         state = chunk.after
         if checkpoint.path and agreed(checkpoint.is_due() or state.clock == stops[-1]):
-            kept = {"state": spread.gathered(state), "next": one_step(spread, state)[1]}
+            kept = {"state": spread.gather(state), "next": one_step(spread, state)[1]}
             if sharding.writes_files(plan.mesh):
                 checkpoint.write(first=first, observed=join_trees(chunks), **kept)
-    state, observed = spread.gathered(state), join_trees(chunks)
-    scheme = plan.swarm.scheme
-    turns = len(jax.tree.leaves(plan.points)) if scheme.in_turn else 1
-    require_stable(observed.pop("jacobians"), plan.stops, float(plan.swarm.dt), scheme.order, turns)
+    state, observed = spread.gather(state), join_trees(chunks)
+    parts = len(jax.tree.leaves(plan.points))
+    require_stable(observed.pop("jacobians"), plan.stops, float(plan.swarm.dt), plan.swarm.scheme, parts)
     if any(np.isnan(values).any() for values in observed.values()):
         _explain_fields(plan.swarm, state)
     return state, {name: values.swapaxes(0, 1) for name, values in observed.items()}
 
 
-def labelled(
+def label_result(
     model: Model, law: Law, plan: Plan, observed: dict[str, Floats], **clouds: State
 ) -> "xarray.Dataset":
     final = {
@@ -203,15 +209,15 @@ def labelled(
     )
 
 
-def _is_finite(observation: Mapping[str, Any]) -> bool:
+def _is_finite(observation: Mapping[str, Floats]) -> bool:
     return bool(np.isfinite(observation["variances"]).all())
 
 
-def _explain_failure(swarm: Swarm, spread: sharding.SpreadClouds, state: Any) -> NoReturn:
+def _explain_failure(swarm: Swarm, spread: sharding.SpreadClouds, state: PyTree) -> NoReturn:
     """Repeat a failed chunk one step at a time, and say what went wrong at the first bad one."""
     while _is_finite((following := one_step(spread, state))[1]):
         state = following[0]
-    state = spread.gathered(state)
+    state = spread.gather(state)
     largest = max(float(np.abs(part).max()) for part in jax.tree.leaves(state.points))
     if largest < 1e30:
         _explain_fields(swarm, state)
@@ -221,7 +227,7 @@ def _explain_failure(swarm: Swarm, spread: sharding.SpreadClouds, state: Any) ->
     )
 
 
-def _explain_fields(swarm: Swarm, state: Any) -> None:
+def _explain_fields(swarm: Swarm, state: PyTree) -> None:
     """Raise whatever a replica's field refuses to compute."""
     with explaining(float(state.clock * swarm.dt)):
         for replica in range(len(position(state.points))):

@@ -13,6 +13,7 @@ from meanfield.core.model import Model, coefficients_in_field
 from meanfield.core.state import State, at_each, flatten, layout_of, unflatten
 from meanfield.runtime.arguments import Floats
 from meanfield.runtime.errors import NumericalError
+from particles.engine.schemes import Scheme
 
 PROBED_PARTICLES = 5
 PROBED_COORDINATES = 16
@@ -55,28 +56,21 @@ def _heads(z: State) -> State:
     return jax.tree.map(lambda part: part[:PROBED_COORDINATES], z)
 
 
-def require_stable(jacobians: Floats, steps: Floats, dt: float, order: int, turns: int = 1) -> None:
+def require_stable(jacobians: Floats, steps: Floats, dt: float, scheme: Scheme, parts: int) -> None:
     """Raise if the scheme amplifies a mode that the equation does not.
 
     `jacobians[k]` was seen after `steps[k]` steps. The median over particles ignores a lone excursion.
-    `turns` counts the parts of the state if they move one after another, the last one first.
     """
     scaled, lengths = np.nan_to_num(jacobians * dt, posinf=0, neginf=0), np.diff(steps, prepend=0)
     # A step of size x errs by less than x² in its logarithmic growth, so most runs need no eigenvalues.
     if np.abs(scaled).sum(-1).max(initial=0) < math.sqrt(math.log(TOLERATED_GROWTH) / max(1, lengths.sum())):
         return
-    modes = np.linalg.eigvals(scaled)
-    gain = np.abs(sum(modes**power / math.factorial(power) for power in range(order + 1)))
-    excess = np.log(np.maximum(gain, 1)) - np.maximum(modes.real, 0)
-    if turns > 1:
-        part, identity = np.arange(modes.shape[-1]) * turns // modes.shape[-1], np.eye(modes.shape[-1])
-        implicit = scaled * (part[:, None] < part)
-        gain = np.abs(np.linalg.eigvals(np.linalg.solve(identity - implicit, identity + scaled - implicit)))
-        excess = np.log(np.maximum(gain, 1)) - np.maximum(modes.real, 0).max(-1, keepdims=True)
-    growth = np.cumsum(lengths * np.median(np.maximum(excess, 0).max(-1), axis=-1).max(-1))
+    excess = np.maximum(scheme.excess_growth(scaled, parts), 0)
+    growth = np.cumsum(lengths * np.median(excess, axis=-1).max(-1))
     if growth[-1] > math.log(TOLERATED_GROWTH):
         first = np.argmax(growth > math.log(TOLERATED_GROWTH))
+        fastest = np.abs(np.linalg.eigvals(scaled[first])).max() / dt
         raise UnstableStep(
             f"The step dt = {dt:g} is unstable by t = {steps[first] * dt:.6g}: it amplifies a mode that the "
-            f"equation does not (the drift has rates up to {np.abs(modes[first]).max() / dt:.3g}). Reduce dt."
+            f"equation does not (the drift has rates up to {fastest:.3g}). Reduce dt."
         )

@@ -1,7 +1,7 @@
 """Replicas of an N-particle system, as the compiled time loop sees them."""
 
 import functools
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import equinox as eqx
 import jax
@@ -10,7 +10,8 @@ import numpy as np
 from jax import Array
 
 from meanfield.core.model import Model, measure_of
-from meanfield.core.state import State, at_each, position, unflatten
+from meanfield.core.space import Space
+from meanfield.core.state import State, Values, position, unflatten
 from meanfield.monitors import Recorder
 from meanfield.runtime.compilation import compiled
 from particles.engine import threefry
@@ -20,7 +21,9 @@ from particles.engine.stability import drift_jacobians
 
 
 class Clouds(NamedTuple):
-    clock: Any
+    """The state of a run. Checkpoints store these fields by name."""
+
+    clock: Values
     """The number of steps taken."""
     points: State
     """Each part has shape `(replica, coordinate, particle)`."""
@@ -32,30 +35,32 @@ class Swarm(eqx.Module):
 
     model: Model
     recorder: Recorder
-    dt: Any
-    key_data: Any
+    dt: Values
+    key_data: Values
     """One generator key for each replica."""
-    scheme: Scheme = eqx.field(static=True)
+    scheme: Scheme
     sampler: Sampler = eqx.field(static=True)
-    periods: tuple[float | None, ...] = eqx.field(static=True)
-    draws_per_step: Any
+    space: Space = eqx.field(static=True)
+    draws_per_step: Values | None
     batch: int | None = eqx.field(static=True)
 
     def start(self, points: State) -> Clouds:
-        if any(self.periods) or self.recorder.residuals:
+        if any(self.space.periods) or self.recorder.residuals:
             return compiled(Swarm._start, self)(points)
-        return Clouds(np.int64(0), points, {})
+        return Clouds(np.zeros((), np.int64), points, {})
 
     def _start(self, points: State) -> Clouds:
-        points = jax.vmap(self.wrapped)(points)
+        points = jax.vmap(self.space.project)(points)
         integrals = jax.vmap(lambda points: self.recorder.start(self.model, measure_of(self.model, points)))
-        return Clouds(np.int64(0), points, integrals(points))
+        return Clouds(np.zeros((), np.int64), points, integrals(points))
 
     def step(self, state: Clouds, stop: Array) -> Clouds:
         return self.step_with_increments(state)[0]
 
     def step_with_increments(self, state: Clouds) -> tuple[Clouds, State]:
-        def one_replica(points: State, integrals: dict[str, Array], key_data: Array) -> tuple[Any, ...]:
+        def one_replica(
+            points: State, integrals: dict[str, Array], key_data: Values
+        ) -> tuple[State, dict[str, Array], State]:
             dw = self.increments(state.clock, key_data, position(points).shape[-1])
             if self.batch is None:
                 moved = self.move(state.clock, points, dw)
@@ -69,7 +74,7 @@ class Swarm(eqx.Module):
 
     def move(self, clock: Array, points: State, dw: State, law_of: LawOf | None = None) -> State:
         law_of = law_of or functools.partial(measure_of, self.model)
-        return self.wrapped(self.scheme.step(self.model, clock * self.dt, self.dt, points, dw, law_of))
+        return self.space.project(self.scheme.step(self.model, clock * self.dt, self.dt, points, dw, law_of))
 
     def _move_in_batches(self, clock: Array, points: State, dw: State, key_data: Array, size: int) -> State:
         """A fresh random partition, in which each particle feels its own batch. The last may be smaller."""
@@ -90,7 +95,7 @@ class Swarm(eqx.Module):
 
     def increments(self, clock: Array, key_data: Array, n: int) -> State:
         """The Brownian increment of one step, summed from draws that finer runs use one at a time."""
-        dim, count = len(self.periods), 1 if self.draws_per_step is None else self.draws_per_step
+        dim, count = self.space.dim, 1 if self.draws_per_step is None else self.draws_per_step
 
         def draw(index: Array | int) -> Array:
             return self.sampler(threefry.fold_in(threefry.key(key_data), clock * count + index), dim, n)
@@ -101,17 +106,6 @@ class Swarm(eqx.Module):
             total = jax.lax.fori_loop(0, count, lambda index, sum_: sum_ + draw(index), jnp.zeros((dim, n)))
         parts = unflatten(self.model.state, total)
         return jax.tree.map(lambda part: jnp.sqrt(self.dt / count) * part.astype(float), parts)
-
-    def wrapped(self, points: State) -> State:
-        """Periodic coordinates brought into [-period / 2, period / 2)."""
-        if not any(self.periods):
-            return points
-        periods = unflatten(self.model.state, np.array([period or 0.0 for period in self.periods]))
-
-        def wrap(x: Array, period: Any) -> Array:
-            return x - period * jnp.floor(x / np.where(period > 0, period, 1) + 0.5)
-
-        return at_each(lambda z: jax.tree.map(wrap, z, periods), points)
 
     def observe(self, state: Clouds) -> dict[str, Array]:
         t = state.clock * self.dt
@@ -129,7 +123,9 @@ class Swarm(eqx.Module):
     def halted(self, state: Clouds) -> bool:
         return False
 
-    def _add_rates(self, integrals: dict[str, Array], t: Array, points: State, weight: Array) -> Any:
+    def _add_rates(
+        self, integrals: dict[str, Array], t: Array, points: State, weight: Array
+    ) -> dict[str, Array]:
         """One term of the left-point rule, or of the trapezoid rule for a scheme of order 2."""
         rates = self.recorder.rates(self.model, t, measure_of(self.model, points))
         return jax.tree.map(lambda total, rate: total + weight * self.dt * rate, integrals, rates)

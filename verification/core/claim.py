@@ -5,8 +5,8 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from meanfield.core.laws import Law, checked_law
-from meanfield.core.model import Model, prepared
+from meanfield.core.laws import Law, check_law
+from meanfield.core.model import Model, prepare_model
 from meanfield.runtime.arguments import number, one_of, whole_number
 from meanfield.runtime.tracing import as_code
 from verification.core.experiment import Engine
@@ -189,7 +189,7 @@ def setting_for(
             f"{claim.id or claim.describe()} needs {' and '.join(missing)}: pass to check or to the claim."
         )
     if given["model"] is not None and given["law"] is not None:
-        prepared(given["model"], checked_law(given["law"]).dim)
+        prepare_model(given["model"], check_law(given["law"]).dim)
     if given["t_end"] is not None:
         given["t_end"] = number("t_end", given["t_end"], at_least=0)
     engine = given.pop("engine")

@@ -1,7 +1,7 @@
 """Convolution by FFT: a table on the cell centres, read anywhere in the window by quintic interpolation."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -13,8 +13,10 @@ from meanfield.core.state import at_each
 from meanfield.fokker_planck.space.grid import GHOSTS, Grid, Window, interpolate
 from meanfield.runtime.errors import NumericalError, require
 
+T = TypeVar("T")
 
-def convolved(kernel: Callable[[Array], Any], x: Array, sources: Array, grid: Grid, window: Window) -> Any:
+
+def convolve(kernel: Callable[[Array], T], x: Array, sources: Array, grid: Grid, window: Window) -> T:
     """The sum of `kernel(x - y) sources[..., y]` over the cell centres `y` of the first `len(x)` axes.
 
     Only the last step uses `x`, so under `vmap` all points share one table.
@@ -57,7 +59,7 @@ def _smooth_length(size: int) -> int:
     return int(next_fast_len(size, real=True))
 
 
-def _is_resolved(kernel: Callable[[Array], Any], widths: Array) -> Array:
+def _is_resolved(kernel: Callable[[Array], object], widths: Array) -> Array:
     """Whether the table sees what lies within a cell of 0. A Gaussian's slope needs 2/3 of a cell's width."""
     ways = np.vstack([np.eye(len(widths)), -np.eye(len(widths))])
     lengths = np.append([0, 1, 2], np.geomspace(1e-3, 0.7, 13))

@@ -1,17 +1,19 @@
-"""Fourth-order fluxes F = drift rho - div(noise noise' rho) / 2, and the update that keeps cells positive."""
+"""Fourth-order fluxes F = drift rho - div(noise noise' rho) / 2, one rule for each term."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jaxtyping import PyTree
 
-from meanfield.core.model import Equation, MatrixNoise, diffusion_matrix
-from meanfield.core.state import at_each, coordinate, layout_of, unless_it_varies
-from meanfield.fokker_planck.space.grid import CELL_SLOPE, Grid, Window, along, centres, faces, span, stencil
+from meanfield.core.model import Equation
+from meanfield.core.state import State, at_each, coordinate, layout_of, unless_it_varies
+from meanfield.core.terms import Diffusion, Drift, MatrixNoise, Term, diffusion_matrix
+from meanfield.fokker_planck.space.grid import CELL_SLOPE, Window, along, centres, faces, span, stencil
 from meanfield.fokker_planck.space.quadrature import GridMeasure
+from meanfield.runtime.arguments import Floats
 
 # Weights on the six cells around a face: fifth-order upwinding is CENTRAL - sign(velocity) UPWIND.
 CENTRAL = np.array([1, -8, 37, 37, -8, 1]) / 60
@@ -25,15 +27,14 @@ ADVECTION_COST = 1 / 3.0
 DIFFUSION_COST = 272 / 45 / 13.9
 
 
-def fluxes(equation: Equation, mu: GridMeasure, motion: Window) -> tuple[list[Array], Array]:
-    """The flux through the faces of each axis, and the reciprocal of the longest stable step.
+Fluxes = tuple[list[Array], Array]
+"""The flux through the faces of each axis, and each cell's share of the stiffness."""
 
-    `motion` is the time derivative of the window.
-    """
-    grid, results = mu.grid, []
-    spreads, stiffness = _spreads(equation, mu)
+
+def advection(equation: Equation, mu: GridMeasure, motion: Window) -> Fluxes:
+    """b rho, upwinded, where b is relative to a window whose time derivative is `motion`."""
+    grid, fluxes, stiffness = mu.grid, [], jnp.zeros(())
     for axis, n in enumerate(grid.cells):
-        is_open = along(grid.wraps(axis) | (np.abs(faces(n)) < n / 2), axis, len(grid.cells))
         velocity, slopes = _face_velocity(equation, mu, motion, axis)
         padded = grid.padded(mu.masses, axis)
         flux = velocity * stencil(padded, axis, CENTRAL, n + 1)
@@ -41,35 +42,30 @@ def fluxes(equation: Equation, mu: GridMeasure, motion: Window) -> tuple[list[Ar
         for other, slope in slopes.items():
             across = stencil(grid.smoothed(padded, other, (-0.5, 0, 0.5)), axis, (0.5, 0.5), n + 1)
             flux += slope * across / 12
-        for (row, column), spread in spreads.items():
-            if row == column == axis:
-                flux -= stencil(spread(axis), axis, FACE_SLOPE, n + 1)
-            elif axis in (row, column):
-                slope = grid.smoothed(spread(axis), row + column - axis, CELL_SLOPE)
-                flux -= stencil(slope, axis, FACE_VALUE, n + 1)
-        if grid.wraps(axis):  # The first and last face are one face, whatever rounding says.
-            flux = jnp.concatenate([span(flux, axis, 0, n), span(flux, axis, 0, 1)], axis)
-        results.append(jnp.where(is_open, flux, 0))
-        speed = jnp.where(is_open, jnp.abs(velocity), 0)
+        fluxes.append(flux)
+        speed = jnp.where(grid.open_faces(axis), jnp.abs(velocity), 0)
         stiffness += ADVECTION_COST * jnp.maximum(span(speed, axis, 0, -1), span(speed, axis, 1, None))
-    return jax.lax.optimization_barrier(results), jnp.max(stiffness)
+    return fluxes, stiffness
 
 
-def transported(grid: Grid, masses: Array, fluxes: Sequence[Array], dt: Array) -> Array:
-    """One Euler step in which no cell gives away more than it holds."""
-    outflow = dt * sum(
-        jnp.maximum(span(flux, axis, 1, None), 0) + jnp.maximum(-span(flux, axis, 0, -1), 0)
-        for axis, flux in enumerate(fluxes)
-    )
-    allowed = dt * jnp.where(outflow > masses, masses / outflow, 1)
-    allowed = jax.lax.optimization_barrier(allowed)
-    result = jnp.maximum(masses - outflow, 0)
-    for axis, flux in enumerate(fluxes):
-        widths = [(1, 1) if other == axis else (0, 0) for other in grid.axes]
-        donors = jnp.pad(allowed, widths, "wrap" if grid.wraps(axis) else "constant")
-        result += span(donors, axis, 0, -2) * jnp.maximum(span(flux, axis, 0, -1), 0)
-        result += span(donors, axis, 2, None) * jnp.maximum(-span(flux, axis, 1, None), 0)
-    return result
+def diffusion(equation: Equation, mu: GridMeasure, motion: Window) -> Fluxes:
+    """-div(sigma sigma' rho) / 2, by centred differences."""
+    spreads, stiffness = _spreads(equation, mu)
+    fluxes = []
+    for axis, n in enumerate(mu.grid.cells):
+        flux = -stencil(spreads[axis, axis](axis), axis, FACE_SLOPE, n + 1)
+        for (row, column), spread in spreads.items():
+            if row != column and axis in (row, column):
+                slope = mu.grid.smoothed(spread(axis), row + column - axis, CELL_SLOPE)
+                flux -= stencil(slope, axis, FACE_VALUE, n + 1)
+        fluxes.append(flux)
+    return fluxes, stiffness
+
+
+FLUXES: dict[type[Term], Callable[[Equation, GridMeasure, Window], Fluxes]] = {
+    Drift: advection,
+    Diffusion: diffusion,
+}
 
 
 def _face_velocity(
@@ -80,9 +76,9 @@ def _face_velocity(
     nodes = [faces(n) if other == axis else centres(n) for other, n in enumerate(grid.cells)]
     stretching = motion.log_width[axis] * along(nodes[axis], axis, len(nodes))
 
-    def velocity(nodes: Sequence[Array]) -> Array:
+    def velocity(nodes: Sequence[Floats]) -> Array:
         states = window.states(layout_of(mu.zero), nodes)
-        drift = at_each(lambda z: coordinate(equation(z)[0], axis), states)
+        drift = at_each(lambda z: coordinate(equation.term(Drift, z).velocity, axis), states)
         return (drift - motion.centre[axis]) * jnp.exp(-window.log_width[axis]) - stretching
 
     return _average_and_slopes(velocity, nodes, [other for other in grid.axes if other != axis])
@@ -94,17 +90,17 @@ def _spreads(
     """Cell averages of (noise noise' rho) / 2 by matrix entry, each padded on request, and their stiffness."""
     grid, widths = mu.grid, jnp.exp(mu.window.log_width)
 
-    def entries(z: Any) -> dict[tuple[int, int], Array]:
-        noise = equation(z)[1]
+    def entries(z: State) -> dict[tuple[int, int], Array]:
+        noise = equation.term(Diffusion, z).amplitude
         if isinstance(noise, MatrixNoise):
             matrix = diffusion_matrix(noise) / jnp.outer(widths, widths) / 2
             return {(row, column): matrix[row, column] for row in grid.axes for column in grid.axes[row:]}
         return {(axis, axis): (coordinate(noise, axis) / widths[axis]) ** 2 / 2 for axis in grid.axes}
 
-    def on_nodes(nodes: Sequence[Array]) -> Any:
+    def on_nodes(nodes: Sequence[Floats]) -> PyTree:
         return at_each(entries, mu.window.states(layout_of(mu.zero), nodes))
 
-    slopes: dict[int, Any] = {}
+    slopes: dict[int, PyTree] = {}
     if constant := unless_it_varies(entries, mu.zero):
         averages = constant[0]
     else:
@@ -122,12 +118,12 @@ def _spreads(
 
 
 def _average_and_slopes(
-    function: Callable[[Sequence[Array]], Any], nodes: Sequence[Any], axes: Sequence[int]
-) -> tuple[Any, dict[int, Any]]:
+    function: Callable[[Sequence[Floats]], PyTree], nodes: Sequence[Floats], axes: Sequence[int]
+) -> tuple[PyTree, dict[int, PyTree]]:
     """From two Gauss nodes along each of `axes`, so that nothing is evaluated outside the box."""
     function = jax.jit(function)  # Traced once for all the shifts.
 
-    def shifted(axis: int, shift: float) -> Any:
+    def shifted(axis: int, shift: float) -> PyTree:
         return function([x + shift if other == axis else x for other, x in enumerate(nodes)])
 
     pairs = {axis: (shifted(axis, -GAUSS_NODE), shifted(axis, GAUSS_NODE)) for axis in axes}

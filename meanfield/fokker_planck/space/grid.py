@@ -2,16 +2,21 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeVar, cast
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.typing import ArrayLike
 
-from meanfield.core.state import State, coordinate_names, unflatten
+from meanfield.core.state import Layout, State, Values, coordinate_names, unflatten
 from meanfield.runtime.arguments import Floats
 
+V = TypeVar("V", bound=Array | np.ndarray)
+
+ROUGHEST = 2.0
+"""The L1 norm of the fourth difference of a Gaussian whose standard deviation is one cell."""
 GHOSTS = 3
 CELL_SLOPE = np.array([1, -8, 0, 8, -1]) / 12
 
@@ -22,19 +27,19 @@ _EXTRAPOLATION = np.array([[20, -45, 36, -10], [10, -20, 15, -4], [4, -6, 4, -1]
 class Window(NamedTuple):
     """Where the grid lies: the middle of each axis, and the logarithm of its cell width."""
 
-    centre: Any
-    log_width: Any
+    centre: Values
+    log_width: Values
 
     def edges(self, cells: Sequence[int]) -> list[Floats]:
         centres, widths = np.asarray(self.centre), np.exp(np.asarray(self.log_width))
         return [c + h * faces(n) for c, h, n in zip(centres, widths, cells, strict=True)]
 
-    def coordinates(self, layout: Any, cells: Sequence[int]) -> dict[str, Floats]:
+    def coordinates(self, layout: Layout, cells: Sequence[int]) -> dict[str, Floats]:
         """The cell centres of each axis, by its name."""
         middles = ((axis[1:] + axis[:-1]) / 2 for axis in self.edges(cells))
         return dict(zip(coordinate_names(layout, len(cells)), middles, strict=True))
 
-    def states(self, layout: Any, nodes: Sequence[Any]) -> State:
+    def states(self, layout: Layout, nodes: Sequence[np.ndarray]) -> State:
         """The states on the tensor product of `nodes`, which are in cell units."""
         axes = [self.centre[a] + jnp.exp(self.log_width[a]) * x for a, x in enumerate(nodes)]
         mesh = jnp.meshgrid(*axes, indexing="ij")
@@ -48,7 +53,7 @@ class Grid(NamedTuple):
     periodic: tuple[bool, ...]
     follows: tuple[bool, ...]
     subcells: int
-    mirroring: Any = None
+    mirroring: Array | None = None
     """`(axis, 2)`: how far each wall's ghost cells are mirror images in place of extrapolations."""
 
     @property
@@ -56,7 +61,13 @@ class Grid(NamedTuple):
         return range(len(self.cells))
 
     def wraps(self, axis: int) -> bool:
+        """Whether the last cell of an axis borders on its first."""
         return self.periodic[axis] and not self.follows[axis]
+
+    def open_faces(self, axis: int) -> np.ndarray:
+        """Which faces of an axis are no walls."""
+        n = self.cells[axis]
+        return along(self.wraps(axis) | (np.abs(faces(n)) < n / 2), axis, len(self.cells))
 
     def padded(self, values: Array, axis: int) -> Array:
         """`values` with ghost cells on one axis. At a wall they are extrapolated, which keeps order 4."""
@@ -71,17 +82,20 @@ class Grid(NamedTuple):
                 after += self.mirroring[axis, 1] * (jnp.flip(span(values, axis, -GHOSTS, None), axis) - after)
         return jax.lax.optimization_barrier(jnp.concatenate([before, values, after], axis))
 
-    def smoothed(self, values: Array, axis: int, weights: Sequence[Any]) -> Array:
+    def smoothed(self, values: Array, axis: int, weights: Sequence[ArrayLike] | Floats) -> Array:
         """A centred stencil of odd length along one axis."""
         return stencil(self.padded(values, axis), axis, weights, values.shape[axis])
 
 
-def _ghosts(values: Array, axis: int, nearest: range, table: Floats) -> Any:
+def _ghosts(values: Array, axis: int, nearest: range, table: Floats) -> Array:
     columns = (along(column, axis, values.ndim) for column in table.T)
-    return sum(column * span(values, axis, i, i + 1) for column, i in zip(columns, nearest, strict=True))
+    return jnp.asarray(
+        sum(column * span(values, axis, i, i + 1) for column, i in zip(columns, nearest, strict=True))
+    )
 
 
 def centres(n: int) -> Floats:
+    """The middles of `n` cells, in cell widths from the middle of the axis."""
     return np.arange(n) - (n - 1) / 2
 
 
@@ -89,16 +103,16 @@ def faces(n: int) -> Floats:
     return centres(n + 1)
 
 
-def along(vector: Any, axis: int, ndim: int) -> Any:
+def along(vector: V, axis: int, ndim: int) -> V:
     """A vector, shaped to broadcast along one axis."""
-    return vector.reshape([-1 if other == axis else 1 for other in range(ndim)])
+    return cast(V, vector.reshape([-1 if other == axis else 1 for other in range(ndim)]))
 
 
 def span(values: Array, axis: int, start: int, stop: int | None) -> Array:
     return jax.lax.slice_in_dim(values, start, stop, axis=axis)
 
 
-def stencil(padded: Array, axis: int, weights: Sequence[Any], size: int) -> Any:
+def stencil(padded: Array, axis: int, weights: Sequence[ArrayLike] | Floats, size: int) -> Array:
     """`size` weighted sums of neighbours, centred in `padded`."""
     first = (padded.shape[axis] - size - len(weights) + 1) // 2
     terms = [
@@ -106,7 +120,7 @@ def stencil(padded: Array, axis: int, weights: Sequence[Any], size: int) -> Any:
         for start, weight in enumerate(weights, first)
         if np.any(weight)
     ]
-    return sum(terms[1:], terms[0])
+    return jnp.asarray(sum(terms[1:], terms[0]))
 
 
 def interpolate(table: Array, place: Array, points: int) -> Array:

@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from meanfield.core.laws import Law
 from meanfield.core.model import Model
+from meanfield.core.space import Space
 from meanfield.fokker_planck.space.grid import Grid, Window
 from meanfield.runtime.arguments import Floats, finite_array, require_memory, whole_number
 
@@ -23,7 +24,7 @@ CELLS_PER_DEVIATION = 3.0
 """A box takes over an axis from the window once it resolves the law this well."""
 
 
-def walls_of(box: Any, periods: Sequence[float | None]) -> Floats:
+def walls_of(box: ArrayLike | None, periods: Sequence[float | None]) -> Floats:
     """`(d, 2)`: the ends of each axis, infinite where the window follows the law for good."""
     if box is None:
         return np.array([[-0.5, 0.5]]) * [[period or np.inf] for period in periods]
@@ -37,8 +38,9 @@ def walls_of(box: Any, periods: Sequence[float | None]) -> Floats:
 
 
 def grid_for(
-    model: Model, law: Law, cells: Any, subcells: int | None, walls: Floats, periods: tuple[float | None, ...]
+    model: Model, law: Law, cells: ArrayLike, subcells: int | None, walls: Floats, space: Space
 ) -> Grid:
+    """Check the sizes, and choose the axes that begin by following the law."""
     if np.shape(cells) not in ((), (law.dim,)):
         raise ValueError(f"cells must be one number or {law.dim} of them; got {cells!r}.")
     counts = tuple(whole_number("cells", n, at_least=FEWEST_CELLS) for n in np.broadcast_to(cells, law.dim))
@@ -48,11 +50,11 @@ def grid_for(
             f"law has {law.dim} coordinates and a grid has at most {MOST_AXES} axes; this one would need "
             f"about {size / 1e9:,.1f} GB. Use particles."
         )
-    dim = law.dim // len(model.state._fields) if model.state else law.dim
+    dim = space.position_dim
     subcells = SUBCELLS[dim] if subcells is None else whole_number("subcells", subcells)
     size += 8.0 * 8 * math.prod(n * subcells for n in counts[:dim]) * hasattr(model, "objective")
     require_memory(f"cells = {counts}", size, "Use fewer cells.")
-    periodic = tuple(period is not None for period in periods)
+    periodic = tuple(period is not None for period in space.periods)
     if any((law.mean < walls[:, 0]) | (law.mean > walls[:, 1]) > np.array(periodic)):
         raise ValueError(f"law has its mean {law.mean.tolist()} outside box {walls.tolist()}.")
     # A start too narrow for the box gets a window of its own until it has spread.
@@ -61,6 +63,7 @@ def grid_for(
 
 
 def deviations(law: Law) -> Floats:
+    """The standard deviation of each coordinate, or `SINGULAR_WIDTH` of its size if it has one value."""
     own, size = np.sqrt(np.diag(law.cov)), np.abs(law.mean)
     return np.where(own > 1e-9 * size, own, SINGULAR_WIDTH * np.maximum(size, 1e-2))
 
@@ -81,6 +84,7 @@ def window_on(grid: Grid, walls: Floats, centre: Floats, extent: Floats) -> Wind
 
 
 def first_masses(law: Law, grid: Grid, window: Window) -> Floats:
+    """The probability that `law` gives to each cell."""
     from scipy.special import ndtr
 
     edges, spread = window.edges(grid.cells), deviations(law)
@@ -90,7 +94,7 @@ def first_masses(law: Law, grid: Grid, window: Window) -> Floats:
     for axis in singular:
         edges[axis] = law.mean[axis] + spread[axis] * np.array([-1e3, 1e3])
     reach = 1.5 * np.abs(law.bounds() - window.centre).max(0)
-    masses = _folded(law.cell_masses, edges, [grid.wraps(axis) for axis in grid.axes], reach)
+    masses = _fold(law.cell_masses, edges, [grid.wraps(axis) for axis in grid.axes], reach)
     for axis, profile in profiles.items():
         masses = masses * profile.reshape(-1, *[1] * (law.dim - 1 - axis))
     if masses.sum() < 1 - MASS_OUTSIDE_BOX:
@@ -98,7 +102,7 @@ def first_masses(law: Law, grid: Grid, window: Window) -> Floats:
     return masses / masses.sum()
 
 
-def remapped(masses: Floats, old: Window, new: Window, grid: Grid, axis: int) -> Floats:
+def remap(masses: Floats, old: Window, new: Window, grid: Grid, axis: int) -> Floats:
     """The masses on the cells that `new` has on one axis, by a quintic spline of their running sum."""
     from scipy.interpolate import make_interp_spline
 
@@ -112,11 +116,11 @@ def remapped(masses: Floats, old: Window, new: Window, grid: Grid, axis: int) ->
         return np.maximum(np.diff(spline(inside), axis=0), 0)
 
     reach = np.abs(source - new.centre[axis]).max(keepdims=True)
-    result = np.moveaxis(_folded(cell_masses, [target], [grid.periodic[axis]], reach), 0, axis)
+    result = np.moveaxis(_fold(cell_masses, [target], [grid.periodic[axis]], reach), 0, axis)
     return result / result.sum()
 
 
-def _folded(
+def _fold(
     cell_masses: Callable[[Sequence[Floats]], Floats], edges: list[Floats], wraps: list[bool], reach: Floats
 ) -> Floats:
     """Cell masses in which each periodic axis collects all its images within `reach` of its middle."""

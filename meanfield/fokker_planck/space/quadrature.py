@@ -14,7 +14,7 @@ from meanfield.core.cloud import Cloud, Nodes, gibbs_exponents, resolves, weight
 from meanfield.core.measure import Measure, Potential
 from meanfield.core.model import Model, measure_of
 from meanfield.core.state import State, at_each, flatten, layout_of, position, unflatten
-from meanfield.fokker_planck.space.convolution import convolved
+from meanfield.fokker_planck.space.convolution import convolve
 from meanfield.fokker_planck.space.grid import (
     CELL_SLOPE,
     GHOSTS,
@@ -144,7 +144,7 @@ class GridMeasure(Nodes):
         if factor is not None:
             sources *= at_each(factor, self._points)
         sources = sources.sum(tuple(range(dim - self.masses.ndim, 0)))
-        return convolved(kernel, jnp.broadcast_to(jnp.asarray(x), dim), sources, self.grid, self.window)
+        return convolve(kernel, jnp.broadcast_to(jnp.asarray(x), dim), sources, self.grid, self.window)
 
     def _tilted(self, potential: Potential, beta: Array | float, values: Array | None = None) -> Cloud:
         values = at_each(potential, self._points) if values is None else values

@@ -1,13 +1,16 @@
 """Pseudo-arclength continuation: following branches of steady states, and locating where they change."""
 
 import dataclasses
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from meanfield.fokker_planck.steady.stationary import ROUNDING, Newton, NoConvergence, Solution
 from meanfield.runtime.arguments import Floats
 from meanfield.runtime.errors import NumericalError
+
+if TYPE_CHECKING:
+    from scipy.interpolate import BSpline
 
 CORRECTIONS = 7
 SHORTEST_STEP = 1e-7
@@ -22,7 +25,7 @@ class Node(NamedTuple):
     """What is kept of a solution. `kind` is empty except at a transition."""
 
     point: Floats
-    eigenvalues: Any
+    eigenvalues: np.ndarray
     unstable: int
     speeds: Floats
     kind: str = ""
@@ -48,7 +51,7 @@ def parameter_axis(size: int) -> Floats:
 
 
 def _tangent(solution: Solution, previous: Floats) -> Floats:
-    return _unit(solution.solved(previous, parameter_axis(solution.jacobian.shape[1])))
+    return _unit(solution.solve_bordered(previous, parameter_axis(solution.jacobian.shape[1])))
 
 
 @dataclasses.dataclass
@@ -131,7 +134,7 @@ class Diagram:
                 return node
         return None
 
-    def _curve(self, before: Node, after: Node) -> Any:
+    def _curve(self, before: Node, after: Node) -> "BSpline":
         """The branch between two nodes, by interpolation: Newton's method is singular at a branch point."""
         from scipy.interpolate import make_interp_spline
 
@@ -146,11 +149,11 @@ class Diagram:
         curve, chord, found = self._curve(before, after), after.point - before.point, []
 
         def growth(share: float, rank: int) -> float:
-            solution, _ = self.newton.reduced(curve(share))
+            solution, _ = self.newton.linearise(curve(share))
             return float(solution.eigenvalues()[rank].real - _zero(solution))
 
         for rank in range(*sorted((before.unstable, after.unstable))):
-            solution, _ = self.newton.reduced(curve(brentq(growth, 0, 1, (rank,), xtol=1e-8)))
+            solution, _ = self.newton.linearise(curve(brentq(growth, 0, 1, (rank,), xtol=1e-8)))
             node = Node.of(solution)
             if any(np.linalg.norm(node.point - known.point) < SAME_POINT for known in self.transitions):
                 continue  # A double eigenvalue.
@@ -175,7 +178,7 @@ class Diagram:
         lowest = minimize_scalar(
             lambda share: bend * curve(share)[-1], bounds=(0, 1), options={"xatol": 1e-8}
         )
-        node = Node.of(self.newton.reduced(curve(lowest.x))[0])._replace(kind="branch point")
+        node = Node.of(self.newton.linearise(curve(lowest.x))[0])._replace(kind="branch point")
         self.transitions.append(node)
         self._plan(node, [axis, -axis], curve(lowest.x, 1))
         return node

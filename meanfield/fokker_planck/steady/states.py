@@ -1,19 +1,22 @@
 """Steady states and their continuation: checks the input, and labels the result."""
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
+from jax import Array
+from numpy.typing import ArrayLike
 
 from meanfield import results
 from meanfield.core.cloud import roughness
-from meanfield.core.laws import Law, checked_law
-from meanfield.core.model import Model, periods_of, prepared
+from meanfield.core.laws import Law, check_law
+from meanfield.core.model import Model, prepare_model, space_of
 from meanfield.core.parameters import value_of, with_parameter
 from meanfield.fokker_planck.space import placement
+from meanfield.fokker_planck.space.fluxes import FLUXES
+from meanfield.fokker_planck.space.grid import ROUGHEST
 from meanfield.fokker_planck.steady.branches import Diagram, Node, parameter_axis
 from meanfield.fokker_planck.steady.stationary import Newton, NoConvergence, Solution, Stationary
-from meanfield.fokker_planck.time.stepping import ROUGHEST
 from meanfield.monitors import Monitors, Recorder
 from meanfield.runtime.arguments import Floats, number, whole_number
 from meanfield.runtime.compilation import compiled
@@ -32,7 +35,13 @@ NEGATIVE_MASS = 1e-3
 
 @in_float64
 def steady_state(
-    model: Model, law: Law, *, cells: Any, box: Any = None, monitors: Monitors = None, modes: int = 4
+    model: Model,
+    law: Law,
+    *,
+    cells: ArrayLike,
+    box: ArrayLike | None = None,
+    monitors: Monitors = None,
+    modes: int = 4,
 ) -> "xarray.Dataset":
     """The steady state, stable or not, that Newton's method reaches from the guess `law`.
 
@@ -52,7 +61,7 @@ def steady_state(
     recorder, modes = Recorder(model, monitors), whole_number("modes", modes)
     with tracing_advice():
         newton, first = _first_state(model, law, cells, box, None, 0.0, 1.0)
-        return _labelled(model, law, newton.equation, recorder, [Node.of(first)], modes).isel(point=0)
+        return _label(model, law, newton.equation, recorder, [Node.of(first)], modes).isel(point=0)
 
 
 @in_float64
@@ -62,8 +71,8 @@ def continuation(
     parameter: str,
     *,
     to: float,
-    cells: Any,
-    box: Any = None,
+    cells: ArrayLike,
+    box: ArrayLike | None = None,
     monitors: Monitors = None,
     modes: int = 4,
     step: float = 0.08,
@@ -92,7 +101,7 @@ def continuation(
         diagram = Diagram(newton, (start / scale, to / scale), step)
         diagram.trace(first)
         nodes = [node for branch in diagram.branches for node in branch]
-        result = _labelled(model, law, newton.equation, recorder, nodes, modes)
+        result = _label(model, law, newton.equation, recorder, nodes, modes)
     values = scale * np.array([node.point[-1] for node in nodes])
     places = np.array([[node is other for other in nodes].index(True) for node in diagram.transitions], int)
     labels = np.repeat(np.arange(len(diagram.branches)), [len(branch) for branch in diagram.branches])
@@ -104,13 +113,19 @@ def continuation(
 
 
 def _first_state(
-    model: Model, law: Law, cells: Any, box: Any, parameter: str | None, value: float, to: float
+    model: Model,
+    law: Law,
+    cells: ArrayLike,
+    box: ArrayLike | None,
+    parameter: str | None,
+    value: float,
+    to: float,
 ) -> tuple[Newton, Solution]:
-    traced = prepared(model, checked_law(law).dim)
-    periods = periods_of(model, law.dim)
-    if not np.isfinite(walls := placement.walls_of(box, periods)).all():
+    traced = prepare_model(model, check_law(law).dim, tuple(FLUXES), "The grid")
+    space = space_of(model, law.dim)
+    if not np.isfinite(walls := placement.walls_of(box, space.periods)).all():
         raise ValueError("Steady states need box=[(low, high), ...], unless every coordinate is periodic.")
-    grid = placement.grid_for(model, law, cells, None, walls, periods)._replace(follows=(False,) * law.dim)
+    grid = placement.grid_for(model, law, cells, None, walls, space)._replace(follows=(False,) * law.dim)
     if (count := math.prod(grid.cells)) > MOST_CELLS:
         raise ValueError(
             f"cells = {grid.cells} makes {count:,}; the dense Jacobian takes at most {MOST_CELLS:,}."
@@ -128,7 +143,7 @@ def _first_state(
         ) from None
 
 
-def _observed(owner: tuple[Stationary, Recorder], point: Any) -> dict[str, Any]:
+def _observe(owner: tuple[Stationary, Recorder], point: Array) -> dict[str, Array]:
     model, mu = owner[0].setting(point)
     return owner[1].observe(model, np.zeros(()), mu, {})  # type: ignore[arg-type]
 
@@ -145,12 +160,12 @@ def _masses(equation: Stationary, node: Node) -> Floats:
     return masses
 
 
-def _labelled(
+def _label(
     model: Model, law: Law, equation: Stationary, recorder: Recorder, nodes: list[Node], modes: int
 ) -> "xarray.Dataset":
     grid, window = equation.grid, equation.window
     densities = np.array([_masses(equation, node) for node in nodes]) / np.exp(window.log_width.sum())
-    observe = compiled(_observed, (equation, recorder))
+    observe = compiled(_observe, (equation, recorder))
     observed = join_trees([observe(node.point) for node in nodes], np.stack)
     if undefined := [name for name, values in observed.items() if np.isnan(values).any()]:
         raise NumericalError(f"The monitors {undefined} are NaN at a steady state.")

@@ -6,7 +6,7 @@ the parameter in units of `scale`.
 
 import dataclasses
 import functools
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import equinox as eqx
 import jax
@@ -14,12 +14,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from meanfield.core.cloud import points_of
-from meanfield.core.model import Equation, Model, diffusion_matrix, equation_at
+from meanfield.core.model import Model
 from meanfield.core.parameters import with_parameter
-from meanfield.core.state import at_each, flatten
-from meanfield.fokker_planck.space.fluxes import fluxes
+from meanfield.core.state import Values
 from meanfield.fokker_planck.space.grid import Grid, Window, along
+from meanfield.fokker_planck.space.operator import transport
 from meanfield.fokker_planck.space.quadrature import GridMeasure
 from meanfield.runtime.arguments import Floats
 from meanfield.runtime.compilation import compiled
@@ -37,51 +36,28 @@ class NoConvergence(NumericalError):
 
 
 class Stationary(eqx.Module):
-    """d point / dt, by the fluxes of the time-dependent solver."""
+    """d point / dt, by the spatial operator of the time-dependent solver."""
 
     model: Model
     window: Window
-    scale: Any
+    scale: Values
     grid: Grid = eqx.field(static=True)
     parameter: str | None = eqx.field(static=True)
 
-    def setting(self, point: Any) -> tuple[Model, GridMeasure]:
+    def setting(self, point: Array) -> tuple[Model, GridMeasure]:
         name, masses = self.parameter, point[:-1].reshape(self.grid.cells) / np.sqrt(len(point) - 1)
         model = self.model if name is None else with_parameter(self.model, name, point[-1] * self.scale)
         return model, GridMeasure.of(model, self.grid, self.window, masses)
 
-    def rates(self, t: Any, point: Any) -> Array:
+    def rates(self, t: Array, point: Array) -> Array:
         model, mu = self.setting(point)
-        equation = equation_at(model, t, mu)
-        mu = dataclasses.replace(mu, grid=self.grid._replace(mirroring=_mirroring(equation, mu)))
-        through, _ = fluxes(equation, mu, Window(*np.zeros((2, len(self.grid.cells)))))
-        outflow = jnp.asarray(sum(jnp.diff(flux, axis=axis) for axis, flux in enumerate(through)))
-        return -np.sqrt(outflow.size) * outflow.ravel()
+        return np.sqrt(mu.masses.size) * transport(model, t, mu, keeps_positive=False).rates().ravel()
 
-    def linearised(self, t: Array, point: Array, directions: Array) -> tuple[Array, Array]:
+    def derivatives(self, t: Array, point: Array, directions: Array) -> tuple[Array, Array]:
         def along_one(direction: Array) -> tuple[Array, Array]:
             return jax.jvp(functools.partial(self.rates, t), (point,), (direction,))
 
         return jax.vmap(along_one, out_axes=(None, 0))(directions)
-
-
-def _mirroring(equation: Equation, mu: GridMeasure) -> Array:
-    """Where drift leaves a wall far faster than noise returns, extrapolated ghosts make false unstable modes.
-
-    Time stepping suppresses them by keeping cells positive. Here they are mirrored instead, by a share that
-    vanishes with the fourth power of the cell Péclet number, so the order is kept.
-    """
-    drift, noise = at_each(
-        lambda z: (flatten((c := equation(z))[0]), jnp.diag(diffusion_matrix(c[1]))), points_of(mu)
-    )
-
-    def share(axis: int, end: int) -> Array:
-        inwards = jnp.maximum((1 + 2 * end) * drift[axis].take(end, axis), 0) * jnp.exp(
-            mu.window.log_width[axis]
-        )
-        return jnp.max(inwards**4 / (inwards**4 + (2 * noise[axis].take(end, axis)) ** 4 + 1e-100))
-
-    return jnp.array([[share(axis, 0), share(axis, -1)] for axis in mu.grid.axes])
 
 
 class Solution(NamedTuple):
@@ -96,18 +72,18 @@ class Solution(NamedTuple):
     """Along each axis, of a wave that travels round it."""
     iterations: int = 0
 
-    def eigenvalues(self) -> Any:
+    def eigenvalues(self) -> np.ndarray:
         """From the largest real part down."""
         return np.sort_complex(np.linalg.eigvals(self.jacobian[:, :-1]))[::-1]
 
-    def lifted(self, step: Floats) -> Floats:
+    def lift(self, step: Floats) -> Floats:
         return np.append(self.basis @ step[:-1], step[-1])
 
-    def solved(self, normal: Floats, right_side: Floats) -> Floats:
+    def solve_bordered(self, normal: Floats, right_side: Floats) -> Floats:
         """The change of the point that changes the rates and `normal . point` by `right_side`."""
         border = np.append(normal[:-1] @ self.basis, normal[-1])
         try:
-            return self.lifted(np.linalg.solve(np.vstack([self.jacobian, border]), right_side))
+            return self.lift(np.linalg.solve(np.vstack([self.jacobian, border]), right_side))
         except np.linalg.LinAlgError:
             raise NoConvergence("The Jacobian is singular: the steady states are not isolated.") from None
 
@@ -120,7 +96,7 @@ class Newton:
 
     def __post_init__(self) -> None:
         self.cells = self.equation.grid.cells
-        self._linearised = compiled(Stationary.linearised, self.equation)
+        self._derivatives = compiled(Stationary.derivatives, self.equation)
         self.symmetric_axes: list[int] = np.flatnonzero(self.equation.grid.periodic).tolist()
 
     def examine(self, point: Floats, other_end: float) -> None:
@@ -150,11 +126,11 @@ class Newton:
     def solve(self, point: Floats, normal: Floats, most_iterations: int) -> Solution:
         """The steady state in the plane through `point` that is orthogonal to `normal`."""
         for iteration in range(most_iterations + 1):
-            here, residual = self.reduced(point)
+            here, residual = self.linearise(point)
             size = np.linalg.norm(residual)
             if size <= ROUNDING * np.abs(here.jacobian[:, :-1]).max() * np.linalg.norm(point[:-1]):
                 return here._replace(iterations=iteration)
-            step = here.solved(normal, np.append(-residual, 0))
+            step = here.solve_bordered(normal, np.append(-residual, 0))
             point = point + self._damping(here, normal, step) * step
         raise NoConvergence(f"Newton's method has not converged in {most_iterations} steps.")
 
@@ -165,16 +141,16 @@ class Newton:
             trial = here.point + share * step
             if np.isfinite(rates := self._rates(trial)).all() and trial[:-1].min() > -0.1 * trial[:-1].max():
                 residual = here.basis.T @ self._in_moving_frame(trial, rates)[0]
-                if np.linalg.norm(here.solved(normal, np.append(residual, 0))) < np.linalg.norm(step):
+                if np.linalg.norm(here.solve_bordered(normal, np.append(residual, 0))) < np.linalg.norm(step):
                     return share
             share /= 2
         raise NoConvergence("Newton's method finds no step that helps.")
 
-    def reduced(self, point: Floats) -> tuple[Solution, Floats]:
+    def linearise(self, point: Floats) -> tuple[Solution, Floats]:
         """The linearisation at any point, and its rates in the same basis."""
         size = len(point)
         blocks = [
-            self._linearised(np.zeros(()), point, np.eye(COLUMNS_PER_CALL, size, first))
+            self._derivatives(np.zeros(()), point, np.eye(COLUMNS_PER_CALL, size, first))
             for first in range(0, size, COLUMNS_PER_CALL)
         ]
         jacobian = np.concatenate([columns for _, columns in blocks])[:size].T.copy()
@@ -210,7 +186,9 @@ class Newton:
         return np.fft.irfft(spectrum, n, axis).reshape(columns.shape)
 
     def _rates(self, point: Floats, t: float = 0.0) -> Floats:
-        return np.asarray(self._linearised(np.asarray(t), point, np.zeros((COLUMNS_PER_CALL, len(point))))[0])
+        return np.asarray(
+            self._derivatives(np.asarray(t), point, np.zeros((COLUMNS_PER_CALL, len(point))))[0]
+        )
 
     def _rolled(self, values: Floats, shift: int, axis: int) -> Floats:
         return np.roll(values.reshape(self.cells), shift, axis).ravel()

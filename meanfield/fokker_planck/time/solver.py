@@ -3,18 +3,22 @@
 import dataclasses
 import math
 import operator
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from numpy.typing import ArrayLike
 
 from meanfield import results
-from meanfield.core.laws import Law, checked_law
-from meanfield.core.model import Model, equation_at, periods_of, prepared
+from meanfield.core.laws import Law, check_law
+from meanfield.core.model import Equation, Model, prepare_model, space_of
 from meanfield.fokker_planck.space import placement
+from meanfield.fokker_planck.space.fluxes import FLUXES
+from meanfield.fokker_planck.space.grid import ROUGHEST
+from meanfield.fokker_planck.space.operator import moment_rates
 from meanfield.fokker_planck.space.quadrature import WindowTooSmall
-from meanfield.fokker_planck.time.stepping import MOST_FAILURES, ROUGHEST, Progress, Solver, Unknowns
+from meanfield.fokker_planck.time.stepping import MOST_FAILURES, Solver, SolverState, Unknowns
 from meanfield.monitors import Monitors, Recorder
 from meanfield.runtime.arguments import Floats, number
 from meanfield.runtime.checkpoints import Checkpoint, Location
@@ -36,15 +40,17 @@ def solve(
     law: Law,
     *,
     t_end: float,
-    cells: Any,
-    box: Any = None,
-    times: Any = None,
+    cells: ArrayLike,
+    box: ArrayLike | None = None,
+    times: ArrayLike | None = None,
     monitors: Monitors = None,
     subcells: int | None = None,
     checkpoint: Location = None,
     progress: bool = True,
 ) -> "xarray.Dataset":
-    """Solve the model's Fokker-Planck equation on 1 to 4 axes, to fourth order in space and time.
+    """Solve the model's Fokker-Planck equation on 1 to 4 axes, to fourth order in space and time:
+
+        d rho / dt = -div(drift rho) + div div(noise noise' rho) / 2,    rho(0) = law
 
     Args:
         cells: the number of cells on every axis, or one number for each.
@@ -62,11 +68,11 @@ def solve(
     >>> solve(model, mf.Gaussian([-1, 0], 0.25), t_end=1, cells=48).means[-1].values.round(3)
     array([-0.373,  0.264])
     """
-    traced = prepared(model, checked_law(law).dim)
+    traced = prepare_model(model, check_law(law).dim, tuple(FLUXES), "The grid")
     stops = saved_times(times, number("t_end", t_end, at_least=0))
-    periods = periods_of(model, law.dim)
-    walls = placement.walls_of(box, periods)
-    grid = placement.grid_for(model, law, cells, subcells, walls, periods)
+    space = space_of(model, law.dim)
+    walls = placement.walls_of(box, space.periods)
+    grid = placement.grid_for(model, law, cells, subcells, walls, space)
     recorder, reach = Recorder(model, monitors), placement.first_reach(law)
     identity = {"model": model, "law": law, "moments": np.append(law.mean, law.cov), "cells": grid.cells}
     identity |= {"box": walls, "subcells": grid.subcells, "times": stops.tolist()}
@@ -95,33 +101,33 @@ def solve(
     )
 
 
-def _start(solver: Solver, law: Law, walls: Floats, reach: Floats) -> Progress:
+def _start(solver: Solver, law: Law, walls: Floats, reach: Floats) -> SolverState:
     grid = solver.grid
     window = placement.window_on(grid, walls, law.mean, 2 * reach * placement.deviations(law))
     u = Unknowns(np.zeros(()), placement.first_masses(law, grid, window), window, {})
     if solver.recorder.residuals:
         u = u._replace(integrals=compiled(_first_integrals, solver)(u))
-    return _fresh(u, 0)
+    return _restart(u, 0)
 
 
 def _first_integrals(solver: Solver, u: Unknowns) -> dict[str, jax.Array]:
     return solver.recorder.start(solver.model, solver.measure(u))
 
 
-def _fresh(u: Unknowns, steps: Any) -> Progress:
-    return Progress(u, np.zeros(()), np.int64(steps), np.int64(0), np.zeros(np.ndim(u.masses)), np.False_)
+def _restart(u: Unknowns, steps: int) -> SolverState:
+    return SolverState(u, np.zeros(()), np.int64(steps), np.int64(0), np.zeros(np.ndim(u.masses)), np.False_)
 
 
 def _run(
     solver: Solver, law: Law, walls: Floats, reach: Floats, stops: Floats, kept: Checkpoint, progress: bool
-) -> tuple[Progress, dict[str, Floats]]:
+) -> tuple[SolverState, dict[str, Floats]]:
     state = _start(solver, law, walls, reach)
     rows: list[dict[str, Floats]] = []
     kept.require_program(
         lambda solver, start: (traced_step(solver, start), solver.record(start.unknowns)), solver, state
     )
     if kept.arrays:
-        solver, state, rows = _resumed(solver, state, kept)
+        solver, state, rows = _resume(solver, state, kept)
     budget = min(200, 5e8 / math.prod(solver.grid.cells) ** 2)  # The field may cost cells² until timed.
     while len(rows) < len(stops):
         record = compiled(Solver.record, solver)
@@ -134,25 +140,27 @@ def _run(
                         solver.record(u)
             state = jax.tree.map(np.asarray, chunk.after)
             if solver.halted(state):
-                solver, state = _mended(solver, state, walls)
+                solver, state = _resolve_halt(solver, state, walls)
                 break
             if kept.path and rows and (kept.is_due() or len(rows) == len(stops)):
                 place = {"reach": reach, "follows": np.array(solver.grid.follows), "state": state}
                 kept.write(observed=join_trees(rows, np.stack), next=_probe(solver, state), **place)
     still_following = np.isfinite(walls[:, 0]) & solver.grid.follows
-    return _handed_over(solver, state, walls, still_following)[1], join_trees(rows, np.stack)
+    return _move_into_box(solver, state, walls, still_following)[1], join_trees(rows, np.stack)
 
 
 def _stepper(solver: Solver) -> Solver:
     return dataclasses.replace(solver, recorder=solver.recorder.for_stepping())
 
 
-def _probe(solver: Solver, state: Progress) -> dict[str, Floats]:
+def _probe(solver: Solver, state: SolverState) -> dict[str, Floats]:
     """What the monitors show one step after `state`."""
     return compiled(Solver.record, solver)(one_step(_stepper(solver), state)[1])
 
 
-def _resumed(solver: Solver, start: Progress, kept: Checkpoint) -> tuple[Solver, Progress, list[Any]]:
+def _resume(
+    solver: Solver, start: SolverState, kept: Checkpoint
+) -> tuple[Solver, SolverState, list[dict[str, Floats]]]:
     grid = solver.grid._replace(follows=tuple(kept.arrays["follows"].tolist()))
     solver, state = dataclasses.replace(solver, grid=grid), kept.restore("state", start)
     kept.confirm("next", probe := _probe(solver, state))
@@ -161,7 +169,7 @@ def _resumed(solver: Solver, start: Progress, kept: Checkpoint) -> tuple[Solver,
     return solver, state, rows
 
 
-def _mended(solver: Solver, state: Progress, walls: Floats) -> tuple[Solver, Progress]:
+def _resolve_halt(solver: Solver, state: SolverState, walls: Floats) -> tuple[Solver, SolverState]:
     """Deal with a halt: hand axes over to the box, or raise."""
     t = float(state.clock)
     if state.failures >= MOST_FAILURES:
@@ -171,7 +179,7 @@ def _mended(solver: Solver, state: Progress, walls: Floats) -> tuple[Solver, Pro
             f"The drift or the noise is NaN or infinite somewhere on the grid at t = {t:.6g}."
         )
     if np.any(outgrown := np.asarray(solver.outgrown(state.unknowns.window))):
-        return _handed_over(solver, state, walls, outgrown)
+        return _move_into_box(solver, state, walls, outgrown)
     if state.roughness.max() > ROUGHEST:
         _refuse_roughness(solver, state)
     if state.must_move:
@@ -183,23 +191,25 @@ def _mended(solver: Solver, state: Progress, walls: Floats) -> tuple[Solver, Pro
     )
 
 
-def _handed_over(solver: Solver, state: Progress, walls: Floats, axes: Any) -> tuple[Solver, Progress]:
+def _move_into_box(
+    solver: Solver, state: SolverState, walls: Floats, axes: np.ndarray
+) -> tuple[Solver, SolverState]:
     u = state.unknowns
     grid = solver.grid._replace(follows=tuple((solver.grid.follows & ~axes).tolist()))
     window = placement.window_on(grid, walls, u.window.centre, np.exp(u.window.log_width) * grid.cells)
     masses = u.masses
     for axis in np.flatnonzero(axes).tolist():
-        masses = placement.remapped(masses, u.window, window, grid, axis)
-    return dataclasses.replace(solver, grid=grid), _fresh(
+        masses = placement.remap(masses, u.window, window, grid, axis)
+    return dataclasses.replace(solver, grid=grid), _restart(
         u._replace(masses=masses, window=window), state.steps
     )
 
 
-def _refuse_roughness(solver: Solver, state: Progress) -> NoReturn:
+def _refuse_roughness(solver: Solver, state: SolverState) -> NoReturn:
     axis, u = int(np.argmax(state.roughness)), state.unknowns
     # Where drift narrows the law and noise widens it, the width at which they balance sets the need.
     mu = solver.measure(u)
-    narrowing, widening = np.asarray(solver.motion(equation_at(solver.model, u.t, mu), mu)[1])[:, axis]
+    narrowing, widening = np.asarray(moment_rates(Equation.of(solver.model, u.t, mu), mu)[1])[:, axis]
     factor = max(1.0, math.sqrt(-narrowing / widening)) if narrowing < 0 < widening else 1.0
     needed = math.ceil(2 * factor * solver.grid.cells[axis])
     alternative = (

@@ -1,22 +1,24 @@
 """Time stepping: Ketcheson's ten-stage, fourth-order SSP Runge-Kutta method, with its own step size.
 
-Every stage is a positive, conservative Euler step, and the result is a convex combination of them.
+Every stage is a positive, conservative Euler step, and the result is a convex combination of them
+(Ketcheson, SIAM J. Sci. Comput. 30, 2008).
 """
 
 import dataclasses
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jaxtyping import PyTree
 
 from meanfield.core.cloud import points_of, roughness
-from meanfield.core.model import Equation, Model, diffusion_matrix, equation_at
-from meanfield.core.state import flatten, unflatten
-from meanfield.fokker_planck.space.fluxes import fluxes, transported
-from meanfield.fokker_planck.space.grid import Grid, Window, along, centres
+from meanfield.core.model import Model
+from meanfield.core.state import Values, flatten, unflatten
+from meanfield.fokker_planck.space.grid import ROUGHEST, Grid, Window, along, centres
+from meanfield.fokker_planck.space.operator import transport
 from meanfield.fokker_planck.space.quadrature import GridMeasure
 from meanfield.monitors import Recorder
 
@@ -28,32 +30,32 @@ STABLE_SHARE = 0.92
 TIME_ERROR_PER_ROUGHNESS = 1e-4
 WINDOW_TOLERANCE = 1e-7
 MOST_FAILURES = 8
-ROUGHEST = 2.0
-"""The fourth difference of a Gaussian whose standard deviation is one cell."""
 VARIANCE_AT_EDGE = 2e-4
 
 
 class Unknowns(NamedTuple):
-    t: Any
-    masses: Any
+    """What the method in time advances. Checkpoints store these fields, and those below, by name."""
+
+    t: Values
+    masses: Values
     window: Window
     integrals: dict[str, Array]
 
 
-class Progress(NamedTuple):
+class SolverState(NamedTuple):
     unknowns: Unknowns
-    dt: Any
+    dt: Values
     """The next step to try. The first has length 0, and only measures the stiffness."""
-    steps: Any
-    failures: Any
+    steps: Values
+    failures: Values
     """How many steps have given NaN."""
-    roughness: Any
+    roughness: Values
     """Along each axis."""
-    must_move: Any
+    must_move: Values
     """Whether a window that follows the law must widen, or hand over to the box."""
 
     @property
-    def clock(self) -> Any:
+    def clock(self) -> Array:
         return self.unknowns.t
 
 
@@ -62,14 +64,14 @@ class Solver(eqx.Module):
 
     model: Model
     recorder: Recorder
-    longest_step: Any
-    handover: Any
+    longest_step: Values
+    handover: Values
     grid: Grid = eqx.field(static=True)
 
     def measure(self, u: Unknowns) -> GridMeasure:
         return GridMeasure.of(self.model, self.grid, u.window, u.masses)
 
-    def observe(self, state: Progress) -> Unknowns:
+    def observe(self, state: SolverState) -> Unknowns:
         """Monitors are applied afterwards, by `record`: a step takes much longer to compile than they do."""
         return state.unknowns
 
@@ -83,13 +85,13 @@ class Solver(eqx.Module):
             mu = dataclasses.replace(mu, _points=unflatten(self.model.state, flat))
         return self.recorder.observe(self.model, u.t, mu, u.integrals)
 
-    def halted(self, state: Progress) -> Any:
+    def halted(self, state: SolverState) -> Array:
         stalled = (state.dt > 0) & (state.clock + state.dt <= state.clock)
         return (
             stalled | state.must_move | (state.failures >= MOST_FAILURES) | (state.roughness.max() > ROUGHEST)
         )
 
-    def step(self, state: Progress, stop: Array) -> Progress:
+    def step(self, state: SolverState, stop: Array) -> SolverState:
         u, remaining = state.unknowns, stop - state.clock
         dt = jnp.where(state.dt > 0, remaining / jnp.ceil(remaining / state.dt), 0)
         new, error, stiffness = self._attempt(u, dt)
@@ -101,26 +103,14 @@ class Solver(eqx.Module):
         proposal = jnp.minimum(jnp.minimum(by_error, self.longest_step), STABLE_SHARE / stiffness)
         proposal = jnp.where(accepted, proposal, jnp.maximum(proposal, dt / 100))
         u = jax.tree.map(lambda new, old: jnp.where(accepted, new, old), new, u)
-        return Progress(
+        return SolverState(
             u,
             jnp.where(failed, dt / 2, proposal),
             state.steps + accepted,
             state.failures + failed,
             jnp.stack([roughness(u.masses, axis, 4) for axis in self.grid.axes]),
-            jnp.any(self.truncates(u) | self.outgrown(u.window)) if any(self.grid.follows) else False,
+            jnp.any(self.truncates(u) | self.outgrown(u.window)) if any(self.grid.follows) else np.False_,
         )
-
-    def motion(self, equation: Equation, mu: GridMeasure) -> tuple[Array, Array]:
-        """The law's own equations: d mean / dt, and the drift's and the noise's parts of d log(sd) / dt."""
-        mean, variance = flatten(mu.mean()), flatten(mu.variance())
-        velocity = flatten(mu.mean(lambda z: equation(z)[0]))
-
-        def variance_rates(z: Any) -> Array:
-            drift, noise = equation(z)
-            stretching = (flatten(z) - mean) * (flatten(drift) - velocity)
-            return jnp.stack([stretching, jnp.diag(diffusion_matrix(noise)) / 2])
-
-        return velocity, mu.mean(variance_rates) / variance
 
     def truncates(self, u: Unknowns) -> Array:
         """For each axis, whether it follows the law and its outer sixteenths hold much of the variance."""
@@ -141,29 +131,21 @@ class Solver(eqx.Module):
         return ((touches & ~np.array(self.grid.periodic)) | (width > widest)) & np.array(self.grid.follows)
 
     def _euler(self, u: Unknowns, dt: Array) -> tuple[Unknowns, Array]:
-        mu, motion = self.measure(u), Window(*np.zeros((2, len(self.grid.cells))))
-        equation = equation_at(self.model, u.t, mu)
-        if any(self.grid.follows):
-            velocity, growth = self.motion(equation, mu)
-            growth = growth.sum(0)
-            velocity -= growth * (flatten(mu.mean()) - u.window.centre)
-            motion = Window(*(jnp.where(np.array(self.grid.follows), rate, 0) for rate in (velocity, growth)))
-        face_fluxes, stiffness = fluxes(equation, mu, motion)
-        rates = (motion, self.recorder.rates(self.model, u.t, mu))
+        mu = self.measure(u)
+        moving = transport(self.model, u.t, mu)
+        rates = (moving.motion, self.recorder.rates(self.model, u.t, mu))
         window, integrals = _plus((u.window, u.integrals), dt, rates)
-        return Unknowns(
-            u.t + dt, transported(self.grid, u.masses, face_fluxes, dt), window, integrals
-        ), stiffness
+        return Unknowns(u.t + dt, moving.positive_step(u.masses, dt), window, integrals), moving.stiffness
 
     def _attempt(self, u: Unknowns, dt: Array) -> tuple[Unknowns, Unknowns, Array]:
         """The result, its estimated error, and the largest stiffness met. The stages are two runs of five."""
 
-        def stage(carry: tuple[Any, ...], weight: Array) -> tuple[tuple[Any, ...], None]:
+        def stage(carry: tuple[PyTree, ...], weight: Array) -> tuple[tuple[PyTree, ...], None]:
             v, error, stiffness = carry
             new, now = self._euler(v, dt / 6)
             return (new, _plus(error, weight, _plus(new, -1, v)), jnp.maximum(stiffness, now)), None
 
-        def run(carry: tuple[Any, ...], row: Any) -> tuple[tuple[Any, ...], None]:
+        def run(carry: tuple[PyTree, ...], row: PyTree) -> tuple[tuple[PyTree, ...], None]:
             (v, error, stiffness), _ = jax.lax.scan(stage, carry[1:], row[0])
             change = _plus(v, -1, u)
             return (_plus(carry[0], row[1], change), _plus(u, 2 / 5, change), error, stiffness), None
@@ -172,7 +154,7 @@ class Solver(eqx.Module):
         (result, _, error, stiffness), _ = jax.lax.scan(run, start, (ERROR_WEIGHTS, KEPT))
         return result, error, stiffness
 
-    def _excess(self, state: Progress, new: Unknowns, error: Unknowns) -> Array:
+    def _excess(self, state: SolverState, new: Unknowns, error: Unknowns) -> Array:
         """The step's error over its tolerance, which shrinks with the grid's own error."""
         old = state.unknowns.window
         extent = jnp.exp(old.log_width) * np.array(self.grid.cells)
@@ -182,5 +164,5 @@ class Solver(eqx.Module):
         return jnp.maximum(jnp.abs(error.masses).sum() / tolerance, window / WINDOW_TOLERANCE)
 
 
-def _plus(tree: Any, factor: Any, other: Any) -> Any:
+def _plus(tree: PyTree, factor: Array | float, other: PyTree) -> PyTree:
     return jax.tree.map(lambda a, b: a + factor * b, tree, other)

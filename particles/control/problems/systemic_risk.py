@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from meanfield.core.laws import Gaussian, Law, Mixture, PointMass, checked_law
+from meanfield.core.laws import Gaussian, Law, Mixture, PointMass, check_law
 from meanfield.runtime.arguments import Floats, number, whole_number
 from particles.control.core.problem import ControlledSDE
 from particles.control.core.recipe import Recipe
@@ -61,7 +61,7 @@ class SystemicRisk(ControlledSDE):
         sigma: float = 1,
         steps: int = 100,
     ) -> None:
-        law = PointMass(0) if law is None else checked_law(law)
+        law = PointMass(0) if law is None else check_law(law)
         if law.dim != 1:
             raise ValueError(f"law must be the law of one bank's reserve; got {law.dim} coordinates.")
         self.banks, self.steps = whole_number("banks", banks, at_least=2), whole_number("steps", steps)

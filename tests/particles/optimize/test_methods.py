@@ -56,7 +56,7 @@ MOMENTUM = {"m": 0.7, "gamma1": 0.4, "gamma2": 1.3}
     ],
 )
 def test_tell_takes_the_simulators_step(kind, settings, model, monkeypatch):
-    monkeypatch.setitem(increments.SAMPLERS, "fixed", {1: fixed_noise})
+    monkeypatch.setitem(increments.SAMPLERS, "fixed", fixed_noise)
     optimizer = kind(agents=7, beta=2.0, sigma=0.5, dt=0.05, noise=fixed_noise, centred=False, **settings)
     law = mf.Gaussian([0] * 6, np.diag([1] * 3 + [0] * 3)) if kind is MCBO else mf.Gaussian([0] * 3, 1)
     shared = {"n": 7, "dt": 0.05, "seed": 0, "scheme": optimizer.scheme, "increments": "fixed"}

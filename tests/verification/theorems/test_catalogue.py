@@ -134,7 +134,7 @@ FAULTS = {
         "mcbo/lemma-D.2/corrected",
     ),
     "noise shared by the particles": (
-        (increments.SAMPLERS["gaussian"], 1, shared_noise),
+        (increments.SAMPLERS, "gaussian", shared_noise),
         "mcbo/lemma-C.5/corrected",
     ),
     "noise twice as large": (

@@ -113,7 +113,7 @@ FAR_WELLS = (5, 10, 20, 40)
 
 def stability_quotient(setting: Setting, n: float, seed: int, substeps: int) -> Floats:
     """|M - M'| / W2 between two laws whose fourth moments are at most 1."""
-    model, laws = model_with(FarWell(n)), [mf.Samples([[0, 0], [n, 0]], [1 - w, w]) for w in (0, n**-4.0)]
+    model, laws = model_with(FarWell(n)), [mf.Samples([[0.0, 0], [n, 0]], [1 - w, w]) for w in (0, n**-4.0)]
     first, second = (evaluate(consensus, model, law) for law in laws)
     return np.abs(first - second) / wasserstein([0], [0, n], y_weights=laws[1].weights)
 
