@@ -39,6 +39,11 @@ class Weights(NamedTuple):
         gap = np.eye(len(self.Q)) - self.Gamma
         return symmetric(gap.T @ self.Q @ gap)
 
+    @property
+    def pair(self) -> Floats:
+        """The state weights of the deviations and of the mean, stacked: (2, n, n)."""
+        return np.stack([self.Q, self.Q_mean])
+
     def running_cost(self, states: Floats, inputs: Floats) -> Floats:
         """What each agent pays in unit time.
 

@@ -19,6 +19,7 @@ from meanfield.social.matrices import (
 
 TOLERANCE = 1e-8  # on the distance to the solution, as `is_solved` measures it
 NEWTON_STEPS = 100
+SMALL = 4  # the most states for which a stack of Lyapunov equations is solved as linear systems
 
 
 class Equation(Protocol):
@@ -132,6 +133,11 @@ def _solve_lyapunov(closed: Floats, source: Floats) -> Floats:
     """The X with closed' X + X closed + source = 0."""
     from scipy.linalg import solve_sylvester
 
+    if (n := closed.shape[-1]) <= SMALL and closed.ndim > 3:
+        # One batched solve in the n² entries is far faster than thousands of calls of SciPy.
+        operator = np.kron(closed.mT, np.eye(n)) + np.kron(np.eye(n), closed.mT)
+        entries = np.linalg.solve(operator, -source.reshape(*source.shape[:-2], n * n, 1))
+        return symmetric(entries.reshape(*entries.shape[:-2], n, n))
     solve = np.vectorize(solve_sylvester, signature="(n,n),(n,n),(n,n)->(n,n)")
     return symmetric(solve(closed.mT, closed, -source))
 

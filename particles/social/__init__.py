@@ -1,10 +1,9 @@
 """Linear-quadratic mean-field social control, learned from data."""
 
 from particles.social.experiments import explore, learn
-from particles.social.exploration import EXAMPLE_BEHAVIOUR, Behaviour
 from particles.social.learned import History, Learned
 from particles.social.learner import Learner
-from particles.social.plant import Record, record, stream
+from particles.social.plant import EXAMPLE_BEHAVIOUR, Behaviour, Record, record, stream
 from particles.social.plots import plot_iterates, plot_states
 
 __all__ = [

@@ -1,54 +1,80 @@
 """The Riccati equations, estimated from a growing record."""
 
+import math
+from typing import NamedTuple
+
 import numpy as np
 
 from meanfield.runtime.arguments import Floats
+from meanfield.runtime.errors import NumericalError
 from meanfield.social import Riccati, Weights
-from particles.social.regression import EstimatedRiccati, LinearFeatures, QuadraticFeatures
+from particles.social.diagnosis import (
+    FALSE_REFUSAL,
+    NEGLIGIBLE,
+    SUSPICION,
+    Candidate,
+    Misfit,
+    diagnose,
+    p_value,
+)
+from particles.social.instruments import Sensor, Signals, pool_groups
+from particles.social.regression import EstimatedRiccati, QuadraticFeatures, fit_plant
 from particles.social.samples import Samples
-from particles.social.sums import Sums, fit
+from particles.social.sums import Fit, Sums, fit, leave_one_out
 
 
-class Estimator:
-    """Features and their running sums.
+class Estimate(NamedTuple):
+    """An estimated equation, and variants of it whose weighted squared distances give its variance.
 
-    With known weights, the last batch axis of every result holds the deviations' equation and then the
-    mean's. Without them the costs are observed, and there is one equation, for diag(P, Π).
+    Attributes:
+        equation: fitted to all the data.
+        variants: fitted without each batch of time in turn, along a first axis. The errors of different
+            batches are nearly uncorrelated, as the jackknife needs.
+        weights: of the variants.
+        noisy: whether the states were found to be measured with noise.
     """
 
-    def __init__(
-        self, features: LinearFeatures | QuadraticFeatures, weights: Weights | None, derivative: str
-    ) -> None:
-        self.features, self.weights, self.derivative = features, weights, derivative
-        self.sums = Sums()
+    equation: Riccati | EstimatedRiccati
+    variants: Riccati | EstimatedRiccati
+    weights: Floats
+    noisy: bool = False
+
+    def standard_errors(self, X: Floats, K: Floats) -> tuple[Floats, Floats]:
+        """Of the solution X and its gain K. A variant moves X little, and one Newton step finds where to."""
+        shift = self.variants.correction(X)
+        turn = self.variants.gain(X + shift) - K
+        return _spread(self.weights, shift), _spread(self.weights, turn)
+
+
+class Identification:
+    """Fits the plant, by least squares or with instruments, and tests the fit.
+
+    The last batch axis of its equations holds that of the deviations and then that of the mean.
+    """
+
+    def __init__(self, n: int, m: int, weights: Weights | None, derivative: str) -> None:
+        self.weights, self.derivative = weights, derivative
+        self.signals, self.sums = Signals(n, m), Sums()
+        self.size = self.signals.size
 
     def add(self, samples: Samples, agents: slice) -> None:
         """Pool the deviations of `agents`, and the mean of all."""
-        deviations, mean = samples.split(agents)
-        if self.weights is None:
-            products = self._products(deviations.stack_on(mean))
-        else:
-            # The mean has 1/N of an agent's noise variance, so it counts N times.
-            population = samples.inputs.shape[-2]
-            products = np.stack([self._products(deviations), population * self._products(mean)], axis=-3)
-        self.sums.add(products, steps=samples.inputs.shape[-1])
+        self._add(*samples.split(agents), population=samples.inputs.shape[-2])
 
-    def equation(self, dt: float, total: Floats | None = None) -> Riccati | EstimatedRiccati:
-        """The equation that is fitted to the sums `total`, by default those of all the data."""
-        total = self.sums.total if total is None else total
-        return self.features.equation(fit(total, dt, self.derivative), self.weights)
-
-    def standard_errors(self, dt: float, X: Floats, K: Floats) -> tuple[Floats, Floats]:
-        """Of the solution X and its gain K, by the jackknife over batches of time.
-
-        The regression's errors are martingale increments, so the batches are uncorrelated. Leaving one out
-        moves X little, and one Newton step finds where to.
-        """
-        totals, shares = self.sums.leave_one_out()
-        equations = self.equation(dt, totals)
-        shift = equations.correction(X)
-        turn = equations.gain(X + shift) - K
-        return np.sqrt(np.tensordot(shares, shift**2, 1)), np.sqrt(np.tensordot(shares, turn**2, 1))
+    def estimate(self, dt: float) -> Estimate:
+        """The plant's equations. Where the data leave two sensors open, their distance counts as error."""
+        assert self.weights is not None
+        found = self._diagnose(SUSPICION)
+        pairs = np.stack([[c[0].normal_equations, c[-1].normal_equations] for c in found], axis=2)
+        pairs = pairs.reshape(*pairs.shape[:2], *self.sums.total.shape[:-3], *pairs.shape[3:])
+        totals, weights = np.concatenate([pairs.mean(axis=0), pairs[:, 0]]), np.r_[self.sums.shares, 0.5, 0.5]
+        fits = self._fit(totals, dt, "logarithm")
+        self._require_one_input_matrix(fits, weights)
+        if self.derivative != "logarithm":
+            fits = self._fit(totals, dt, self.derivative)
+        (A, B), Q, R = fit_plant(fits, len(self.signals.states)), self.weights.pair, self.weights.R
+        noisy = any(c[0].sensor is not Sensor.EXACT for c in found)
+        return Estimate(Riccati(A[0], B[0], Q, R), Riccati(A[1:], B[1:], Q, R), weights, noisy)
 
     def parts(self, matrices: Floats) -> tuple[Floats, Floats]:
         """What belongs to the deviations and what to the mean, of a solution or a gain."""
@@ -57,7 +83,84 @@ class Estimator:
         rows, columns = np.array(matrices.shape[-2:]) // 2
         return matrices[..., :rows, :columns], matrices[..., rows:, columns:]
 
-    def _products(self, samples: Samples) -> Floats:
+    def _add(self, deviations: Samples, mean: Samples, population: int) -> None:
+        self.sums.add(self.signals.multiply(deviations, mean, population), steps=mean.inputs.shape[-1])
+
+    def _diagnose(self, suspicion: float) -> list[list[Candidate]]:
+        """For each replica, what its data leave open."""
+        # Too little excitation is the plainer cause, so it is looked for first.
+        self._fit(self.signals.project(pool_groups(self.sums.total), Sensor.EXACT), 1.0, "left")
+        level, shares = FALSE_REFUSAL / math.prod(replicas := self.sums.total.shape[:-3]), self.sums.shares
+        return [
+            diagnose(
+                self.signals,
+                np.array([batch[i] for batch in self.sums.batches]),
+                shares,
+                steps=self.sums.steps,
+                level=level,
+                suspicion=max(suspicion, level),
+            )
+            for i in np.ndindex(replicas)
+        ]
+
+    def _fit(self, normal_equations: Floats, dt: float, derivative: str) -> Fit:
+        held = np.zeros_like(normal_equations[..., self.signals.inputs])  # the change of the inputs
+        return fit(np.concatenate([normal_equations, held], axis=-1), dt, derivative)
+
+    def _require_one_input_matrix(self, fits: Fit, weights: Floats) -> None:
+        signals = self.signals
+        B, sizes = (
+            fits.generator[..., signals.inputs, :][..., signals.states],
+            np.sqrt(np.linalg.diagonal(fits.gram[0])),
+        )
+        speeds = np.linalg.norm(
+            sizes[..., None] * fits.generator[0][..., signals.states], axis=-2, keepdims=True
+        )
+        floor = NEGLIGIBLE * (speeds / sizes[..., signals.inputs, None]).sum(axis=-3)
+        gaps = B[..., 0, :, :] - B[..., 1, :, :]
+        errors = _spread(weights, gaps[1:] - gaps[0]) + floor
+        Misfit.INPUT_MATRIX.refuse_if(p_value(gaps[0], errors, len(self.sums.batches) - 1), FALSE_REFUSAL)
+
+
+class ItoRegression(Identification):
+    """The paper's least squares on Itô's formula. The plant is fitted only to test the data.
+
+    Without weights the costs are observed, and there is one equation, for diag(P, Π).
+    """
+
+    def __init__(self, n: int, m: int, weights: Weights | None, derivative: str) -> None:
+        super().__init__(n, m, weights, derivative)
+        self.features, self.feature_sums = QuadraticFeatures(n, m, groups=2 if weights is None else 1), Sums()
+        self.size = max(self.size, 2 * self.features.size)
+
+    def equation(self, dt: float, total: Floats | None = None) -> EstimatedRiccati:
+        """The untested equation that is fitted to the sums `total`, by default those of all the data."""
+        total = self.feature_sums.total if total is None else total
+        return self.features.equation(fit(total, dt, self.derivative), self.weights)
+
+    def estimate(self, dt: float) -> Estimate:
+        equation = self.equation(dt)
+        self.require_exact_sensor()
+        totals = leave_one_out(np.array(self.feature_sums.batches))[1:]
+        return Estimate(equation, self.equation(dt, totals), self.sums.shares)
+
+    def require_exact_sensor(self) -> None:
+        if any(c[0].sensor is not Sensor.EXACT for c in self._diagnose(suspicion=0)):
+            raise NumericalError(
+                "The states are measured with noise, which biases the least squares of value iteration and "
+                "policy iteration. Use method='identification', with Q, R and Gamma."
+            )
+
+    def _add(self, deviations: Samples, mean: Samples, population: int) -> None:
+        super()._add(deviations, mean, population)
+        if self.weights is None:
+            products = self._multiply(deviations.stack_on(mean))
+        else:
+            products = np.stack([self._multiply(deviations), population * self._multiply(mean)], axis=-3)
+        self.feature_sums.add(products, steps=mean.inputs.shape[-1])
+
+    def _multiply(self, samples: Samples) -> Floats:
+        """Σ f [f', (f⁺ - f)', r], where f⁺ is the feature vector one step later with the same input."""
         p = self.features.size
         *replicas, agents, steps = samples.inputs.shape[1:]
         rows = np.empty((2 * p + len(samples.costs), *replicas, agents, steps))
@@ -67,3 +170,7 @@ class Estimator:
         rows[2 * p :] = samples.costs
         rows = np.moveaxis(rows.reshape(len(rows), *replicas, agents * steps), 0, -2)
         return rows[..., :p, :] @ rows.mT
+
+
+def _spread(weights: Floats, shifts: Floats) -> Floats:
+    return np.sqrt(np.tensordot(weights, shifts**2, 1))

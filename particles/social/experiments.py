@@ -5,10 +5,9 @@ from typing import Any, Unpack
 from numpy.typing import ArrayLike
 
 from meanfield.social import SocialLQ
-from particles.social.exploration import Behaviour
 from particles.social.learned import Learned
 from particles.social.learner import MAX_ERROR, Learner, Options
-from particles.social.plant import stream
+from particles.social.plant import Behaviour, stream
 from particles.social.samples import read_record
 
 

@@ -3,6 +3,7 @@
 import contextlib
 import math
 from collections.abc import Iterator
+from functools import partial
 from typing import TypedDict
 
 import numpy as np
@@ -14,16 +15,16 @@ from meanfield.social import Adapted, Riccati, Weights
 from meanfield.social.matrices import read_gains
 from meanfield.social.riccati import newton
 from meanfield.social.value_iteration import Rule, converge
-from particles.social.estimator import Estimator
+from particles.social.estimator import Estimate, Identification, ItoRegression
 from particles.social.learned import History, Learned, StandardErrors
 from particles.social.online import OnlineIteration
 from particles.social.plant import Record
-from particles.social.regression import EstimatedRiccati, LinearFeatures, QuadraticFeatures
+from particles.social.regression import EstimatedRiccati
 from particles.social.samples import Samples, read_record
 from particles.social.sums import DERIVATIVES, MOST_BATCHES
 
 METHODS = ("identification", "value-iteration", "policy-iteration")
-FEATURES_PER_PIECE = 2**19
+SIGNALS_PER_PIECE = 2**20
 MAX_ERROR = 0.15  # beyond this the errors grow heavy tails, and the standard error understates them
 
 
@@ -87,12 +88,12 @@ class Learner:
             raise ValueError(f"rule must be Adapted or Printed, with method='value-iteration'; got {rule!r}.")
         self._online = OnlineIteration(rule or Adapted())
         self._update_every = whole_number("update_every", update_every)
-        self._estimator = Estimator(
-            self._features(),
-            None if unseparable else self._weights,
-            one_of("derivative", derivative, DERIVATIVES),
+        if unseparable and method == "identification":
+            raise ValueError("Observed costs need method='value-iteration' or 'policy-iteration'.")
+        self._estimator = (Identification if method == "identification" else ItoRegression)(
+            n, m, None if unseparable else self._weights, one_of("derivative", derivative, DERIVATIVES)
         )
-        self._dt = math.nan
+        self._dt, self._last_states = math.nan, np.empty(0)
         self._layout: tuple[int, ...] | None = None
 
     @np.errstate(over="ignore", invalid="ignore")  # sums that overflow are refused when they are used
@@ -107,10 +108,11 @@ class Learner:
         data = read_record(times, states, inputs)
         observed = self._read_costs(data, costs)
         self._fix_layout(data)
+        if not np.array_equal(data.states[..., 0, :, :], self._last_states):
+            self._estimator.signals.forget()
+        self._last_states = data.states[..., -1, :, :].copy()
         sums, online = self._estimator.sums, self._method == "value-iteration"
-        longest = max(
-            1, FEATURES_PER_PIECE // (data.inputs[..., 0, :, 0].size * self._estimator.features.size)
-        )
+        longest = max(1, SIGNALS_PER_PIECE // (data.inputs[..., 0, :, 0].size * self._estimator.size))
         agents = slice(None) if self._agent is None else slice(self._agent, self._agent + 1)
         first = 0
         while first < len(data.times) - 1:
@@ -119,23 +121,23 @@ class Learner:
             self._estimator.add(Samples.between(data, observed, first, first + steps), agents)
             first += steps
             # Until the data determine an estimate there is no step to take. `result` says if they never do.
-            if steps == to_update:
+            if steps == to_update and isinstance(self._estimator, ItoRegression):
                 with contextlib.suppress(NumericalError, np.linalg.LinAlgError):
-                    self._online.step(data.times[first], sums.steps, self.equation)
+                    self._online.step(
+                        data.times[first], sums.steps, partial(self._estimator.equation, self._dt)
+                    )
 
     def equation(self) -> Riccati | EstimatedRiccati:
         """The present estimate: the equations of P and Π as a batch of two, or that of diag(P, Π)."""
-        if self._layout is None:
-            raise ValueError("The learner has no data yet. Call observe first.")
-        with self._explain_failure():
-            return self._estimator.equation(self._dt)
+        return self._estimate().equation
 
     def history(self) -> History:
         """The online iterates of value iteration so far."""
-        if not self._online.history:
+        if not (self._online.history and isinstance(self._estimator, ItoRegression)):
             raise ValueError("There are no iterates: they need method='value-iteration' and enough data.")
-        times, iterates = map(np.array, zip(*self._online.history, strict=True))
-        return History(times, *(np.moveaxis(path, 0, -3) for path in self._estimator.parts(iterates)))
+        with self._explain_failure():
+            self._estimator.require_exact_sensor()
+        return self._history()
 
     def result(self, max_error: float = MAX_ERROR) -> Learned:
         """Solve the estimated equations. Value iteration goes on from its online iterate to its stopping test.
@@ -150,26 +152,33 @@ class Learner:
             NumericalError: if the data cannot give the answer. The message names the cause.
         """
         max_error = number("max_error", max_error, above=0)
-        equation, parts = self.equation(), self._estimator.parts
+        estimate, parts = self._estimate(), self._estimator.parts
+        equation = estimate.equation
         advice = "There may be too little excitation: explore more strongly, or for longer. If that does not help, "
         advice += (
             "the plant may not be stabilisable" + ", or costs may not be `split_cost`" * self._unseparable
         )
+        advice += (
+            ". Feedback from noisy states also needs exploration that is correlated in time" * estimate.noisy
+        )
         with self._explain_failure(advice + "."):
             X = self._solve(equation)
             K = equation.gain(X)
-            X_error, K_error = self._estimator.standard_errors(self._dt, X, K)
-            history = self.history() if self._online.history else None
+            X_error, K_error = estimate.standard_errors(X, K)
+            history = self._history() if self._online.history else None
             learned = Learned(*parts(X), *parts(K), StandardErrors(*parts(X_error), *parts(K_error)), history)
             learned.require_precision(max_error)
         return learned
 
-    def _features(self) -> LinearFeatures | QuadraticFeatures:
-        if self._method != "identification":
-            return QuadraticFeatures(self._n, self._m, groups=2 if self._unseparable else 1)
-        if self._unseparable:
-            raise ValueError("Observed costs need method='value-iteration' or 'policy-iteration'.")
-        return LinearFeatures(self._n, self._m)
+    def _estimate(self) -> Estimate:
+        if self._layout is None:
+            raise ValueError("The learner has no data yet. Call observe first.")
+        with self._explain_failure():
+            return self._estimator.estimate(self._dt)
+
+    def _history(self) -> History:
+        times, iterates = map(np.array, zip(*self._online.history, strict=True))
+        return History(times, *(np.moveaxis(path, 0, -3) for path in self._estimator.parts(iterates)))
 
     def _read_costs(self, data: Record, costs: ArrayLike | None) -> Floats:
         """The costs with a last axis of length 1, or of length 0 where there are none."""
@@ -200,7 +209,7 @@ class Learner:
         if self._agent is not None and self._agent >= agents:
             raise ValueError(f"agent must be less than the number of agents, {agents}; got {self._agent}.")
         if self._layout is None:
-            size = 100 * MOST_BATCHES * math.prod(replicas) * self._estimator.features.size**2
+            size = 60 * MOST_BATCHES * math.prod(replicas) * self._estimator.size**2
             require_memory("The learner", size, "Use method='identification', or fewer replicas.")
             self._dt, self._layout = dt, layout
         if not math.isclose(dt, self._dt, rel_tol=1e-4):

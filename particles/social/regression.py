@@ -11,27 +11,15 @@ from meanfield.social.matrices import Complexes, frobenius, symmetric
 from particles.social.sums import Fit
 
 
-class LinearFeatures:
-    """The features (x, u), whose generator holds A and B."""
-
-    def __init__(self, n: int, m: int) -> None:
-        self.n, self.size = n, n + m
-
-    def fill(self, out: Floats, x: Floats, u: Floats) -> None:
-        """Write the features along the first axis of `out`; x and u have their components there too."""
-        out[: self.n], out[self.n :] = x, u
-
-    def equation(self, fit: Fit, weights: Weights | None) -> Riccati:
-        """Both regulators, refitted under the constraint that they have the same B."""
-        assert weights is not None
-        n, free = self.n, fit.generator[..., : self.n]
-        # With x regressed out, what is left of u gives the precision of each estimate of B.
-        u_on_x = np.linalg.solve(fit.gram[..., :n, :n], fit.gram[..., :n, n:])
-        precision = fit.gram[..., n:, n:] - fit.gram[..., n:, :n] @ u_on_x
-        pooled = (term.sum(axis=-3, keepdims=True) for term in (precision, precision @ free[..., n:, :]))
-        B = np.linalg.solve(*pooled).mT
-        A = (free[..., :n, :] + u_on_x @ (free[..., n:, :] - B.mT)).mT
-        return Riccati(A, B, np.stack([weights.Q, weights.Q_mean]), weights.R)
+def fit_plant(fit: Fit, n: int) -> tuple[Floats, Floats]:
+    """The drifts A and A + G and their one B, from separate fits of the deviations and the mean on (x, u)."""
+    free = fit.generator[..., :n]
+    # With x regressed out, what is left of u gives the precision of each estimate of B.
+    u_on_x = np.linalg.solve(fit.gram[..., :n, :n], fit.gram[..., :n, n:])
+    precision = fit.gram[..., n:, n:] - fit.gram[..., n:, :n] @ u_on_x
+    pooled = (term.sum(axis=-3, keepdims=True) for term in (precision, precision @ free[..., n:, :]))
+    B = np.linalg.solve(*pooled).mT
+    return (free[..., :n, :] + u_on_x @ (free[..., n:, :] - B.mT)).mT, B
 
 
 class QuadraticFeatures:
@@ -53,6 +41,7 @@ class QuadraticFeatures:
         self._of_states = np.flatnonzero(self.pairs[:, 1] < self.n)
 
     def fill(self, out: Floats, x: Floats, u: Floats) -> None:
+        """Write the features along the first axis of `out`; x and u have their components there too."""
         z = [*x, *u, 1.0]
         for feature, (a, b) in zip(out, self.pairs, strict=True):
             np.multiply(z[a], z[b], out=feature)
@@ -67,7 +56,7 @@ class QuadraticFeatures:
         if weights is None:
             cost = np.tensordot(fit.cost[..., 0], as_form, 1)
         else:
-            cost = np.stack([block_diag(Q, weights.R, 0) for Q in (weights.Q, weights.Q_mean)])
+            cost = np.stack([block_diag(Q, weights.R, 0) for Q in weights.pair])
         return EstimatedRiccati(self._basis[self._of_states, : self.n, : self.n], slopes, cost)
 
 

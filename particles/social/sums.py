@@ -8,7 +8,7 @@ from meanfield.runtime.arguments import Floats
 from meanfield.runtime.errors import NumericalError
 
 DERIVATIVES = ("logarithm", "trapezoid", "left")
-MOST_BATCHES = 32
+MOST_BATCHES = 64
 MOST_TERMS = 300
 
 
@@ -24,10 +24,9 @@ class Fit(NamedTuple):
 
 
 class Sums:
-    """Σ f [f', (f⁺ - f)', r] over the samples, kept in at most 32 consecutive batches for the jackknife.
+    """Sums over the samples, kept in at most MOST_BATCHES consecutive batches of time for the jackknife.
 
-    Here f⁺ is the feature vector one step later with the same input, and r is an observed cost. When the
-    batches are full, neighbours merge and the batch length doubles.
+    When the batches are full, neighbours merge and the batch length doubles.
     """
 
     def __init__(self) -> None:
@@ -53,10 +52,11 @@ class Sums:
             self.batches = list(np.add(self.batches[::2], self.batches[1::2]))
             self._length *= 2
 
-    def leave_one_out(self) -> tuple[Floats, Floats]:
-        """The totals without each batch in turn, and the share of the samples that each total holds."""
+    @property
+    def shares(self) -> Floats:
+        """The share of the samples that remains when each batch is left out."""
         lengths = np.minimum(self._length, self.steps - self._length * np.arange(len(self.batches)))
-        return np.tensordot(1 - np.eye(len(lengths)), self.batches, 1), 1 - lengths / self.steps
+        return 1 - lengths / self.steps
 
     def is_exploding(self) -> bool:
         """Whether the sums overflow, or the first state's mean square grows 10⁴-fold between the halves."""
@@ -65,8 +65,13 @@ class Sums:
         return not np.isfinite(self.batches).all() or bool((late / 1e4 > early).any())
 
 
+def leave_one_out(batches: Floats) -> Floats:
+    """The sum over the first axis, and then the sums without each batch in turn."""
+    return np.tensordot(1 - np.eye(len(batches) + 1, len(batches), k=-1), batches, 1)
+
+
 def fit(total: Floats, dt: float, derivative: str) -> Fit:
-    """Solve the normal equations, in units that give the Gram matrix a unit diagonal.
+    """Solve the normal equations Σ f [f', (f⁺ - f)', r], in units that give the Gram matrix a unit diagonal.
 
     One step multiplies the features' expectations by T = exp(generator dt). With Z = (T + I)⁻¹(T - I),
     log T = 2 (Z + Z³/3 + ...). The "trapezoid" rule stops at the first term and is biased by O(dt²);
