@@ -55,7 +55,9 @@ def run(case: Case, sensor_noise: np.ndarray, rng: np.random.Generator) -> tuple
     problem, behaviour, dt, steps = case
     (n, m), agents, memory = problem.B.shape, problem.n_agents, behaviour.persistence(dt)
     draws = rng.normal(size=(steps, agents, n + m))
-    exploration = lfilter([behaviour.exploration * np.sqrt(1 - memory**2)], [1, -memory], draws[..., n:], axis=0)
+    exploration = lfilter(
+        [behaviour.exploration * np.sqrt(1 - memory**2)], [1, -memory], draws[..., n:], axis=0
+    )
     states = inputs = 0
     gains = behaviour.K, behaviour.K if behaviour.K_mean is None else behaviour.K_mean
     parts = lambda z: z - z.mean(axis=1, keepdims=True), lambda z: z.mean(axis=1, keepdims=True)
@@ -66,7 +68,10 @@ def run(case: Case, sensor_noise: np.ndarray, rng: np.random.Generator) -> tuple
         push = outside @ H.T + part(draws[..., :n]) @ (vectors * np.sqrt(np.abs(values))).T
         poles, modes = np.linalg.eig(F - H @ K)
         push = np.concatenate([0 * push[:1], push]) @ np.linalg.inv(modes).T
-        x = (np.stack([lfilter([1], [1, -pole], push[..., j], axis=0) for j, pole in enumerate(poles)], -1) @ modes.T).real
+        x = (
+            np.stack([lfilter([1], [1, -pole], push[..., j], axis=0) for j, pole in enumerate(poles)], -1)
+            @ modes.T
+        ).real
         states, inputs = states + x, inputs + outside - x[:-1] @ K.T
     return states, inputs
 
@@ -90,21 +95,28 @@ def main() -> None:
             if in_loop and not np.any(case.behaviour.K):
                 continue
             states, inputs = run(case, share * noise, rng) if in_loop else clean
-            told = problem.weights._asdict() | {"method": arguments.method, "K": case.behaviour.K, "K_mean": case.behaviour.K_mean}
+            told = problem.weights._asdict() | {
+                "method": arguments.method,
+                "K": case.behaviour.K,
+                "K_mean": case.behaviour.K_mean,
+            }
             try:
                 learned = learn(times, states + share * noise, inputs, **told)
             except NumericalError as refusal:
-                refusals[row].append("misfit" if "do not fit" in str(refusal) else " ".join(str(refusal).split()[:3]))
+                refusals[row].append(
+                    "misfit" if "do not fit" in str(refusal) else " ".join(str(refusal).split()[:3])
+                )
                 continue
             misses = np.array([learned.K - exact.K, learned.K_mean - exact.K_mean])
             scores[row].extend(np.abs(misses / np.array(learned.standard_errors[2:])).ravel())
             errors[row].append(matrix_norm(learned.P - exact.P) / matrix_norm(exact.P))
     for row in (row for row in NOISES if errors[row] or refusals[row]):
         z = np.array(scores[row] or [np.nan])
+        error = np.sqrt(np.mean(np.square(errors[row] or [np.nan])))
         print(
-            f"noise {row[0]:<6.1%}{'loop' * row[1]:5}answered {len(errors[row]):<4}"
-            f"RMS error of P {np.sqrt(np.mean(np.square(errors[row] or [np.nan]))):<7.2%}within 2: {np.mean(z < 2):<7.1%}"
-            f"within 4: {np.mean(z < 4):<8.2%}worst {z.max():<5.1f}refused {dict(collections.Counter(refusals[row]))}"
+            f"noise {row[0]:<6.1%}{'loop' * row[1]:5}answered {len(errors[row]):<4}RMS error of P {error:<8.2%}"
+            f"within 2: {np.mean(z < 2):<7.1%}within 4: {np.mean(z < 4):<8.2%}worst {z.max():<6.1f}"
+            f"refused {dict(collections.Counter(refusals[row]))}"
         )
 
 

@@ -8,6 +8,8 @@ from meanfield.runtime.arguments import Floats, finite_array
 Booleans = NDArray[np.bool_]
 Complexes = NDArray[np.inexact]
 
+SINGLE_ROUNDING = 1e-5  # the relative error that a few products in single precision can leave
+
 
 def read_matrix(name: str, value: ArrayLike, rows: int | None = None, columns: int | None = None) -> Floats:
     """`value` with shape (rows, columns), where None admits any size.
@@ -34,19 +36,33 @@ def state_size(**given: ArrayLike) -> int:
     return next((len(read_matrix(name, value)) for name, value in given.items() if not np.isscalar(value)), 1)
 
 
+def read_symmetric(name: str, array: Floats) -> Floats:
+    """The symmetric part of matrices that are symmetric to single precision."""
+    if (frobenius(array - array.mT) > SINGLE_ROUNDING * frobenius(array)).any():
+        raise ValueError(f"{name} must be symmetric; got {array.tolist()}. Use ({name} + {name}.mT) / 2.")
+    return symmetric(array)
+
+
 def read_weight(name: str, value: ArrayLike, size: int, *, definite: bool = False) -> Floats:
-    """A symmetric positive semidefinite matrix, or a positive definite one if `definite`."""
-    array = read_matrix(name, value, size, size)
-    if np.abs(array - array.T).max() > 1e-10 * np.abs(array).max():
-        raise ValueError(f"{name} must be symmetric; got {array.tolist()}. Use ({name} + {name}.T) / 2.")
-    lowest = np.linalg.eigvalsh(array)[0]
-    if not is_semidefinite(array) or (definite and lowest <= 0):
+    """A symmetric positive semidefinite matrix, or a positive definite one if `definite`.
+
+    A negative eigenvalue that single precision explains, as in a rounded C'C, is set to zero.
+    """
+    array = read_symmetric(name, read_matrix(name, value, size, size))
+    # In units that give a unit diagonal, a large weight cannot hide a small negative one.
+    units = np.sqrt(np.abs(np.diag(array)) + 1e-7 * np.abs(array).max() + np.finfo(float).tiny)
+    scaled = array / units[:, None] / units
+    semidefinite, lowest = is_semidefinite(scaled, SINGLE_ROUNDING), np.linalg.eigvalsh(array)[0]
+    if not semidefinite or (definite and lowest <= 0):
         raise ValueError(
             f"{name} must be positive {'definite' if definite else 'semidefinite'}, but it is "
-            f"{'singular' if is_semidefinite(array) else 'indefinite or negative'}: "
+            f"{'singular' if semidefinite else 'indefinite or negative'}: "
             f"its smallest eigenvalue is {lowest:.3g}."
         )
-    return symmetric(array)
+    if is_semidefinite(array):
+        return array
+    root = square_root(scaled) * units
+    return symmetric(root.T @ root)
 
 
 def read_gains(K: ArrayLike, K_mean: ArrayLike | None, *, n: int, m: int) -> tuple[Floats, Floats]:

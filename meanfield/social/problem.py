@@ -175,7 +175,8 @@ class SocialLQ:
         """Solve both Riccati equations.
 
         Args:
-            method: "schur", or "value-iteration" for the paper's Algorithm B1.
+            method: "schur", or "value-iteration" for the paper's Algorithm B1, which Newton's method
+                finishes where it stalls.
 
         Returns:
             The optimal law, confirmed to be stabilising and accurate to about eight digits.

@@ -11,7 +11,9 @@ from meanfield.social.matrices import (
     Booleans,
     Complexes,
     frobenius,
+    is_semidefinite,
     read_matrix,
+    read_symmetric,
     square_root,
     state_size,
     symmetric,
@@ -19,6 +21,7 @@ from meanfield.social.matrices import (
 
 TOLERANCE = 1e-8  # on the distance to the solution, as `is_solved` measures it
 NEWTON_STEPS = 100
+MOST_STALLS = 2  # Newton steps that fail to shrink; rounding then exceeds the distance left
 SMALL = 4  # the most states for which a stack of Lyapunov equations is solved as linear systems
 
 
@@ -61,12 +64,15 @@ class Riccati:
     R: Floats
 
     def __post_init__(self) -> None:
-        if all(getattr(value, "ndim", 0) >= 2 for value in vars(self).values()):
-            return
-        n = state_size(A=self.A, Q=self.Q, B=self.B)
-        m = read_matrix("B", self.B, n).shape[1]
-        for name, shape in {"A": (n, n), "B": (n, m), "Q": (n, n), "R": (m, m)}.items():
-            object.__setattr__(self, name, read_matrix(name, getattr(self, name), *shape))
+        given = vars(self)
+        if not all(getattr(value, "ndim", 0) >= 2 for value in given.values()):
+            n = state_size(A=self.A, Q=self.Q, B=self.B)
+            m = read_matrix("B", self.B, n).shape[1]
+            shapes = {"A": (n, n), "B": (n, m), "Q": (n, n), "R": (m, m)}
+            given = {name: read_matrix(name, given[name], *shape) for name, shape in shapes.items()}
+        for name, value in given.items():
+            array = np.asarray(value, dtype=float)
+            object.__setattr__(self, name, read_symmetric(name, array) if name in "QR" else array)
 
     def residual(self, X: Floats) -> Floats:
         """Ric(X)."""
@@ -84,7 +90,9 @@ class Riccati:
 
     def correction(self, X: Floats) -> Floats:
         """Newton's step E, which solves (A - BK)'E + E(A - BK) + Ric(X) = 0."""
-        return _solve_lyapunov(self.A - self.B @ self.gain(X), self.residual(X))
+        # Near the solution Ric(X) is a small difference of large terms, and slow modes magnify its rounding.
+        residual = self.residual(X.astype(np.longdouble)).astype(float)
+        return _solve_lyapunov(self.A - self.B @ self.gain(X), residual)
 
     def first_guess(self) -> Floats:
         # The positive root of the scalar equation 2ax - sx² + q = 0 lies just below this.
@@ -131,24 +139,30 @@ _ILL_POSED = "It is too close to one that is not stabilisable or not detectable,
 
 def _solve_lyapunov(closed: Floats, source: Floats) -> Floats:
     """The X with closed' X + X closed + source = 0."""
-    from scipy.linalg import solve_sylvester
-
     if (n := closed.shape[-1]) <= SMALL and closed.ndim > 3:
         # One batched solve in the n² entries is far faster than thousands of calls of SciPy.
         operator = np.kron(closed.mT, np.eye(n)) + np.kron(np.eye(n), closed.mT)
         entries = np.linalg.solve(operator, -source.reshape(*source.shape[:-2], n * n, 1))
         return symmetric(entries.reshape(*entries.shape[:-2], n, n))
-    solve = np.vectorize(solve_sylvester, signature="(n,n),(n,n),(n,n)->(n,n)")
-    return symmetric(solve(closed.mT, closed, -source))
+    return symmetric(np.vectorize(_solve_balanced, signature="(n,n),(n,n)->(n,n)")(closed, source))
 
 
-def is_solved(equation: Equation, X: Floats) -> Booleans:
-    """Whether X stabilises, and Newton's step E has |E_ij| ≤ TOLERANCE √(X_ii X_jj).
+def _solve_balanced(closed: Floats, source: Floats) -> Floats:
+    """One Lyapunov equation, in the units that balance `closed`: bad ones would cost most of the digits."""
+    from scipy.linalg import matrix_balance, solve_sylvester
+
+    balanced, units = matrix_balance(closed, permute=False)
+    scale = np.outer(np.diag(units), np.diag(units))
+    return solve_sylvester(balanced.T, balanced, -source * scale) / scale
+
+
+def is_solved(equation: Equation, X: Floats, correction: Floats) -> Booleans:
+    """Whether X stabilises, and Newton's `correction` E has |E_ij| ≤ TOLERANCE √(X_ii X_jj).
 
     Judging each entry against the diagonal keeps a large state from hiding the error of a small one.
     """
     scale = np.sqrt(np.abs(np.linalg.diagonal(X)) + 1e-4 * frobenius(X)[..., None])
-    close = np.abs(equation.correction(X)) <= TOLERANCE * scale[..., :, None] * scale[..., None, :]
+    close = np.abs(correction) <= TOLERANCE * scale[..., :, None] * scale[..., None, :]
     return close.all(axis=(-2, -1)) & (equation.rates(X).real < 0).all(axis=-1)
 
 
@@ -164,12 +178,25 @@ def newton(equation: Equation, X: Floats) -> Floats:
 
     Returns:
         The first iterate that `is_solved`.
+
+    Raises:
+        NumericalError: as soon as the steps stop shrinking.
     """
+    shortest, stalls = np.array(np.inf), np.array(0)
     for _ in range(NEWTON_STEPS):
-        if is_solved(equation, X).all():
+        correction = equation.correction(X)
+        if (solved := is_solved(equation, X, correction)).all():
             return X
-        X = X + equation.correction(X)
-    raise NumericalError(f"No stabilising solution of the Riccati equation could be confirmed. {_ILL_POSED}")
+        length = frobenius(correction)
+        # Far from the solution a step may be longer than the last, but there it lowers X in every direction.
+        descends = (length > 0) & is_semidefinite(-correction, 1e-3)
+        stalls = stalls + ~(solved | descends | (length < shortest / 1.5))
+        if stalls.max() > MOST_STALLS or not np.isfinite(length).all():
+            break
+        X, shortest = X + correction, np.minimum(shortest, length)
+    raise NumericalError(
+        f"Newton's method stalls, so no stabilising solution of the Riccati equation is confirmed. {_ILL_POSED}"
+    )
 
 
 def unstabilisable_modes(A: Floats, B: Floats) -> list[complex]:

@@ -13,11 +13,12 @@ from numpy.typing import ArrayLike, NDArray
 
 from meanfield.runtime.arguments import Floats, finite_array, number
 from meanfield.runtime.errors import NumericalError
-from meanfield.social.matrices import Booleans, frobenius, is_semidefinite, read_weight
-from meanfield.social.riccati import Equation, is_solved
+from meanfield.social.matrices import Booleans, frobenius, is_semidefinite, read_symmetric, read_weight
+from meanfield.social.riccati import Equation, is_solved, newton
 
 CYCLE = 32  # steps for the fast modes to settle between two long steps
 MAX_CYCLES = 2000
+PATIENCE = 16  # cycles in which the distance to the solution must halve
 MAX_RESETS = 6
 NEGLIGIBLE = 1e-3  # eigenvalues of X below this share of its norm may change sign on the way
 
@@ -164,24 +165,32 @@ def iterates(equation: Equation, noises: Iterable[ArrayLike], rule: Rule | None 
 def _read_noise(noise: ArrayLike, n: int) -> Floats:
     array = finite_array("noises", noise)
     array = array if array.ndim else array * np.eye(n)
-    if array.shape[-2:] != (n, n) or not np.array_equal(array, array.mT):
-        raise ValueError(
-            f"noises must hold symmetric matrices of size {n}; got {array!r}. Use (noise + noise.mT) / 2."
-        )
-    return array
+    if array.shape[-2:] != (n, n):
+        raise ValueError(f"noises must hold symmetric matrices of size {n}; got shape {array.shape}.")
+    return read_symmetric("noises", array)
 
 
 def converge(equation: Equation, start: Floats | None = None) -> Floats:
-    """The stabilising solution, by value iteration without noise from `start` or the default rule's."""
+    """The stabilising solution, by value iteration without noise from `start` or the default rule's.
+
+    Euler's method needs about 1/ζ² steps for a closed-loop pole of damping ratio ζ. So once the iterate
+    stabilises and its progress stalls, `newton` finishes.
+    """
     rule, long_rule = Adapted(decay=0), _LongStep(decay=0)
     now = rule.begin(equation)
     if start is not None:
         now = now._replace(X=start)
-    for _ in range(MAX_CYCLES):
+    distance = np.array(np.inf)
+    for cycle in range(MAX_CYCLES):
         for _ in range(CYCLE - 1):
             now = update(equation, now, rule)
-        if is_solved(equation, now.X).all():
+        correction = equation.correction(now.X)
+        if (solved := is_solved(equation, now.X, correction)).all():
             return now.X
+        if cycle % PATIENCE == 0:
+            before, distance = distance, frobenius(correction)
+            if (~solved & (distance > before / 2)).any() and (equation.rates(now.X).real < 0).all():
+                return newton(equation, now.X)
         if np.max(now.resets) > MAX_RESETS:
             raise NumericalError("Value iteration keeps restarting: it finds no stabilising solution.")
         now = update(equation, now, long_rule)

@@ -24,8 +24,9 @@ class Misfit(enum.Enum):
     """What the errors of the fit show, and what may cause it."""
 
     MEMORY = (
-        "earlier samples predict the errors of the fit. The plant may have a state that is not recorded, the "
-        "inputs may act with a delay or be recorded with noise, or the sensor's noise may be correlated in time"
+        "earlier samples predict the errors of the fit. The plant may be nonlinear or have a state that is "
+        "not recorded, the inputs may act with a delay or be recorded with noise, or the sensor's noise may be "
+        "correlated in time"
     )
     OFFSET = "the errors of the fit do not have mean zero. Measure states and inputs from an equilibrium"
     CURVATURE = (
@@ -81,7 +82,7 @@ class Candidate:
         if self.sensor is not Sensor.IN_LOOP:
             linear, curved = np.r_[linear, signals.inputs], np.r_[curved, signals.curved_inputs]
 
-        # Each last axis turns the signals (y, u, y⁺ - y) into one component of ε.
+        # Each column of `to_error` turns the signals (y, u, y⁺ - y) into one component of ε.
         gram, change = np.split(self.normal_equations, [len(signals.regressors)], axis=-1)
         identity = np.broadcast_to(
             np.eye(len(signals.change)), (*gram.shape[:-2], *[len(signals.change)] * 2)

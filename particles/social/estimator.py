@@ -66,7 +66,7 @@ class Identification:
         assert self.weights is not None
         found = self._diagnose(SUSPICION)
         pairs = np.stack([[c[0].normal_equations, c[-1].normal_equations] for c in found], axis=2)
-        pairs = pairs.reshape(*pairs.shape[:2], *self.sums.total.shape[:-3], *pairs.shape[3:])
+        pairs = pairs.reshape(*pairs.shape[:2], *self.sums.batches[0].shape[:-3], *pairs.shape[3:])
         totals, weights = np.concatenate([pairs.mean(axis=0), pairs[:, 0]]), np.r_[self.sums.shares, 0.5, 0.5]
         fits = self._fit(totals, dt, "logarithm")
         self._require_one_input_matrix(fits, weights)
@@ -90,7 +90,10 @@ class Identification:
         """For each replica, what its data leave open."""
         # Too little excitation is the plainer cause, so it is looked for first.
         self._fit(self.signals.project(pool_groups(self.sums.total), Sensor.EXACT), 1.0, "left")
-        level, shares = FALSE_REFUSAL / math.prod(replicas := self.sums.total.shape[:-3]), self.sums.shares
+        level, shares = (
+            FALSE_REFUSAL / math.prod(replicas := self.sums.batches[0].shape[:-3]),
+            self.sums.shares,
+        )
         return [
             diagnose(
                 self.signals,

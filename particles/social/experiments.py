@@ -1,5 +1,7 @@
 """Learning in one call: from recorded arrays, or from a simulated plant."""
 
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Unpack
 
 from numpy.typing import ArrayLike
@@ -7,7 +9,7 @@ from numpy.typing import ArrayLike
 from meanfield.social import SocialLQ
 from particles.social.learned import Learned
 from particles.social.learner import MAX_ERROR, Learner, Options
-from particles.social.plant import Behaviour, stream
+from particles.social.plant import Behaviour, Record, stream
 from particles.social.samples import read_record
 
 
@@ -26,7 +28,9 @@ def learn(
 ) -> Learned:
     """Learn the optimal social law of an unknown plant from one record.
 
-    The plant is dx_i = (A x_i + B u_i + G x̄) dt + D dW_i, as in `SocialLQ`, with A, B, G and D unknown.
+    The plant is dx_i = (A x_i + B u_i + G x̄) dt + D dW_i, as in `SocialLQ`, with A, B, G and D unknown. The
+    states may be measured with noise that is independent from step to step: earlier states and inputs then
+    serve as instruments.
 
     Args:
         times: (K + 1,), evenly spaced.
@@ -42,7 +46,7 @@ def learn(
         P, Π and the gains, with their standard errors.
 
     Raises:
-        NumericalError: if the data cannot give the answer. The message names the cause.
+        NumericalError: if the data do not fit this model or cannot give the answer. It names the cause.
 
     >>> from meanfield.social import paper_example
     >>> from particles.social import EXAMPLE_BEHAVIOUR, record
@@ -88,7 +92,16 @@ def explore(
         told |= problem.weights._asdict()
     learner = Learner(n, m, unseparable=unseparable, **told | options)
     pieces = stream(problem, behaviour, t_end=t_end, dt=dt, seed=seed, start=start, replicas=replicas)
-    for times, states, inputs in pieces:
+    for times, states, inputs in _prefetch(pieces):
         costs = problem.weights.split_cost(states[..., :-1, :, :], inputs) if unseparable else None
         learner.observe(times, states, inputs, costs)
     return learner
+
+
+def _prefetch(pieces: Iterator[Record]) -> Iterator[Record]:
+    """Simulate the next piece on a second core while the learner takes in the present one."""
+    with ThreadPoolExecutor(1) as pool:
+        ahead = pool.submit(next, pieces, None)
+        while (piece := ahead.result()) is not None:
+            ahead = pool.submit(next, pieces, None)
+            yield piece

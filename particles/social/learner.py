@@ -47,7 +47,8 @@ class Learner:
     Args:
         n, m: the numbers of states and of inputs of one agent.
         Q, R, Gamma: the cost weights. An unseparable learner does not need them.
-        method: "identification" fits A and B and solves their equations, and is the most accurate.
+        method: "identification" fits A and B and solves their equations. It is the most accurate, and
+            the only one that allows for noise in the measured states.
             "value-iteration" is Algorithm 1. "policy-iteration" is Kleinman's method on the same estimate.
         unseparable: learn P and Π together from observed costs, as Algorithm D1 does.
         agent: learn P from this agent's deviation alone, as in the paper. By default all are pooled.
@@ -93,7 +94,8 @@ class Learner:
         self._estimator = (Identification if method == "identification" else ItoRegression)(
             n, m, None if unseparable else self._weights, one_of("derivative", derivative, DERIVATIVES)
         )
-        self._dt, self._last_states = math.nan, np.empty(0)
+        self._dt = math.nan
+        self._last_states: Floats = np.empty(0)
         self._layout: tuple[int, ...] | None = None
 
     @np.errstate(over="ignore", invalid="ignore")  # sums that overflow are refused when they are used

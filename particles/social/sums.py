@@ -1,5 +1,6 @@
 """The running sums that are a learner's whole memory, and the regression on them."""
 
+import functools
 from typing import NamedTuple
 
 import numpy as np
@@ -31,9 +32,12 @@ class Sums:
 
     def __init__(self) -> None:
         self.batches: list[Floats] = []
-        self.total: Floats = np.zeros(())
         self.steps = 0
         self._length = 1
+
+    @property
+    def total(self) -> Floats:
+        return functools.reduce(np.add, self.batches)
 
     @property
     def room(self) -> int:
@@ -45,11 +49,10 @@ class Sums:
         if self.room == self._length:
             self.batches.append(products)
         else:
-            self.batches[-1] = self.batches[-1] + products
-        self.total = self.total + products
+            self.batches[-1] += products
         self.steps += steps
         if self.steps == MOST_BATCHES * self._length:
-            self.batches = list(np.add(self.batches[::2], self.batches[1::2]))
+            self.batches = list(map(np.add, self.batches[::2], self.batches[1::2]))
             self._length *= 2
 
     @property

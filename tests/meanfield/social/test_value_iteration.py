@@ -105,10 +105,24 @@ def test_slow_mode_is_solved_and_not_mistaken_for_converged():
 
 
 def test_unconverged_iteration_raises(monkeypatch):
-    monkeypatch.setattr(value_iteration, "MAX_CYCLES", 20)
+    monkeypatch.setattr(value_iteration, "MAX_CYCLES", 5)
     oscillator = mf.SocialLQ(A=[[0, 1], [-1, 0]], B=[0, 1], G=0, D=1, Q=1e-8, R=1, Gamma=0, n_agents=2)
     with pytest.raises(mf.NumericalError, match="lightly damped"):
         oscillator.solve("value-iteration")
+
+
+@pytest.mark.parametrize("q", [1e-4, 1e-8, 1e-12])
+def test_very_lightly_damped_loop_is_solved(q):
+    """The damping ratio is about √(q/2), so Euler's method alone would need 1/q steps."""
+    cross = q / (1 + np.sqrt(1 + q))
+    last = np.sqrt(q + 2 * cross)
+    X = value_iteration.converge(Riccati([[0, 1], [-1, 0]], [0, 1], q, 1))
+    assert error(X, np.array([[last * (1 + cross), cross], [cross, last]])) < 1e-7
+
+
+def test_disturbance_may_be_symmetric_to_single_precision():
+    rounded = np.array([[1, 0.1], [np.float32(0.1), 1]])
+    assert np.allclose(*(last(iterates(EXAMPLE, [noise] * 5)).X for noise in (rounded, [[1, 0.1], [0.1, 1]])))
 
 
 def test_equation_without_a_solution_raises():
@@ -120,7 +134,8 @@ def test_equation_without_a_solution_raises():
     ("make", "message"),
     [
         (lambda: Adapted(decay=2), "decay must be at most 1"),
-        (lambda: next(iterates(EXAMPLE, [[[0, 1], [0, 0]]])), "noises must hold symmetric matrices"),
+        (lambda: next(iterates(EXAMPLE, [[[0, 1], [0, 0]]])), "noises must be symmetric"),
+        (lambda: next(iterates(EXAMPLE, [np.eye(3)])), "noises must hold symmetric matrices of size 2"),
         (lambda: Printed(step=0), "step must be greater than 0"),
         (lambda: Printed(start=-1).begin(EXAMPLE), "start must be positive semidefinite"),
     ],

@@ -103,8 +103,8 @@ def test_standard_errors_account_for_the_whole_error(study):
     for learned in study:
         for name in NAMES:
             scores = (getattr(learned, name) - getattr(EXACT, name)) / getattr(learned.standard_errors, name)
-            # Each score is about Student's t with 31 degrees of freedom.
-            low, high = np.array(stats.chi2.interval(0.9999, 64)) * 31 / 29
+            # Each score is about Student's t with 62 degrees of freedom.
+            low, high = np.array(stats.chi2.interval(0.9999, 64)) * 62 / 60
             assert low < (scores**2).sum(axis=0).min() <= (scores**2).sum(axis=0).max() < high
 
 
@@ -165,13 +165,14 @@ def test_units_of_the_data_do_not_matter(data, method):
     assert_allclose(1e12 * scaled.P, learn(*data, **WEIGHTS, method=method).P, rtol=1e-6)
 
 
-def test_memory_does_not_grow_with_the_data(data, monkeypatch):
+def test_memory_does_not_grow_with_the_data(monkeypatch):
     monkeypatch.setattr(online, "MOST_SAVED", 16)
     learner, held = Learner(2, 1, **WEIGHTS, method="value-iteration", update_every=500), []
+    runs = [record(EXAMPLE, EXAMPLE_BEHAVIOUR, t_end=400, dt=0.05, seed=seed) for seed in range(16)]
     tracemalloc.start()
-    for repeats in 2, 14:
-        for _ in range(repeats):
-            learner.observe(*data)
+    for stretches in runs[:2], runs[2:]:
+        for stretch in stretches:
+            learner.observe(*stretch)
         held.append(tracemalloc.get_traced_memory()[0])
     tracemalloc.stop()
     assert held[1] < 1.5 * held[0]
