@@ -40,9 +40,13 @@ class Misfit(enum.Enum):
         "agents, or the plant may be nonlinear"
     )
 
-    def refuse_if(self, p_value: float, level: float) -> None:
-        if p_value < level:
-            raise NumericalError(f"The data do not fit the model (p = {p_value:.0e}): {self.value}.")
+
+def require_fit(p_values: dict[Misfit, float], level: float) -> None:
+    """Refuse the data if a p-value is below `level`. One cause often trips several tests: name two."""
+    failed = sorted((kind for kind, p in p_values.items() if p < level), key=p_values.__getitem__)
+    if failed:
+        findings = ". Also, ".join(kind.value for kind in failed[:2])
+        raise NumericalError(f"The data do not fit the model (p = {p_values[failed[0]]:.0e}): {findings}.")
 
 
 def p_value(estimates: Floats, errors: Floats, freedom: float) -> float:
@@ -102,14 +106,11 @@ class Candidate:
         found[Misfit.AGENTS] = p_value(sums, errors + floor[0, linear], freedom)
 
         # A change of the plant would inflate the jackknife's variance, but not that of successive differences.
+        # These keep 2/3 of the degrees of freedom, and the linear weights keep 5/9 (Satterthwaite's formula).
         trend = (np.linspace(-1, 1, len(batches)) * (pool_groups(batches) @ to_error[0]).T).T
         errors = np.sqrt((np.diff(trend, axis=0) ** 2).sum(axis=0) / 2)
-        found[Misfit.TIME] = p_value(trend.sum(axis=0), errors + floor[:, linear], 2 * freedom / 3)
+        found[Misfit.TIME] = p_value(trend.sum(axis=0), errors + floor[:, linear], 2 / 3 * 5 / 9 * freedom)
         return found
-
-    def require_fit(self, level: float) -> None:
-        worst = min(self.p_values, key=self.p_values.__getitem__)
-        worst.refuse_if(self.p_values[worst], level)
 
     def _jackknife(self, sums: Floats) -> tuple[Floats, Floats]:
         """The sum over all batches and its standard error, from the output of `leave_one_out`."""
@@ -134,18 +135,18 @@ def diagnose(
     exact = Candidate(signals, batches, shares, Sensor.EXACT)
     remaining = [exact]
     if exact.p_values[Misfit.MEMORY] < suspicion:
-        noisy = [
-            Candidate(signals, batches, shares, sensor) for sensor in (Sensor.OUTSIDE_LOOP, Sensor.IN_LOOP)
+        noisy = [Candidate(signals, batches, shares, kind) for kind in (Sensor.OUTSIDE_LOOP, Sensor.IN_LOOP)]
+        # An assumption that the data cannot test may be the true one, so the other cannot stand alone.
+        testable = all(candidate.is_determined(steps) for candidate in noisy)
+        fitting = [
+            candidate for candidate in noisy if testable and candidate.p_values[Misfit.MEMORY] >= level
         ]
-        noisy = [candidate for candidate in noisy if candidate.is_determined(steps)]
-        remaining = [candidate for candidate in noisy if candidate.p_values[Misfit.MEMORY] >= level]
-        if not remaining and exact.p_values[Misfit.MEMORY] >= level:
-            remaining = [exact]
-        elif not noisy:
-            raise NumericalError(
-                "The measurements are noisy, and earlier samples predict them too poorly to serve as "
-                "instruments. Sample at a shorter step, explore more strongly, or record for longer."
-            )
-        remaining = remaining or noisy
-    remaining[0].require_fit(level)
+        if fitting or exact.p_values[Misfit.MEMORY] < level:
+            remaining = fitting or noisy
+            if not testable:
+                raise NumericalError(
+                    "The measurements are noisy, and earlier samples predict them too poorly to serve as "
+                    "instruments. Sample at a shorter step, explore more strongly, or record for longer."
+                )
+    require_fit(remaining[0].p_values, level)
     return remaining

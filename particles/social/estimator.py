@@ -1,6 +1,7 @@
 """The Riccati equations, estimated from a growing record."""
 
 import math
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ from particles.social.diagnosis import (
     Misfit,
     diagnose,
     p_value,
+    require_fit,
 )
 from particles.social.instruments import Sensor, Signals, pool_groups
 from particles.social.regression import EstimatedRiccati, QuadraticFeatures, fit_plant
@@ -65,15 +67,16 @@ class Identification:
         """The plant's equations. Where the data leave two sensors open, their distance counts as error."""
         assert self.weights is not None
         found = self._diagnose(SUSPICION)
-        pairs = np.stack([[c[0].normal_equations, c[-1].normal_equations] for c in found], axis=2)
-        pairs = pairs.reshape(*pairs.shape[:2], *self.sums.batches[0].shape[:-3], *pairs.shape[3:])
+        # Over (candidate, variant, replica, ...). A lone candidate is its own partner, at distance zero.
+        pairs = np.stack([[left[0].normal_equations, left[-1].normal_equations] for left in found], axis=2)
+        pairs = pairs.reshape(*pairs.shape[:2], *self._replicas, *pairs.shape[3:])
         totals, weights = np.concatenate([pairs.mean(axis=0), pairs[:, 0]]), np.r_[self.sums.shares, 0.5, 0.5]
         fits = self._fit(totals, dt, "logarithm")
         self._require_one_input_matrix(fits, weights)
         if self.derivative != "logarithm":
             fits = self._fit(totals, dt, self.derivative)
         (A, B), Q, R = fit_plant(fits, len(self.signals.states)), self.weights.pair, self.weights.R
-        noisy = any(c[0].sensor is not Sensor.EXACT for c in found)
+        noisy = any(left[0].sensor is not Sensor.EXACT for left in found)
         return Estimate(Riccati(A[0], B[0], Q, R), Riccati(A[1:], B[1:], Q, R), weights, noisy)
 
     def parts(self, matrices: Floats) -> tuple[Floats, Floats]:
@@ -83,6 +86,10 @@ class Identification:
         rows, columns = np.array(matrices.shape[-2:]) // 2
         return matrices[..., :rows, :columns], matrices[..., rows:, columns:]
 
+    @property
+    def _replicas(self) -> tuple[int, ...]:
+        return self.sums.batches[0].shape[:-3]
+
     def _add(self, deviations: Samples, mean: Samples, population: int) -> None:
         self.sums.add(self.signals.multiply(deviations, mean, population), steps=mean.inputs.shape[-1])
 
@@ -90,39 +97,27 @@ class Identification:
         """For each replica, what its data leave open."""
         # Too little excitation is the plainer cause, so it is looked for first.
         self._fit(self.signals.project(pool_groups(self.sums.total), Sensor.EXACT), 1.0, "left")
-        level, shares = (
-            FALSE_REFUSAL / math.prod(replicas := self.sums.batches[0].shape[:-3]),
-            self.sums.shares,
-        )
-        return [
-            diagnose(
-                self.signals,
-                np.array([batch[i] for batch in self.sums.batches]),
-                shares,
-                steps=self.sums.steps,
-                level=level,
-                suspicion=max(suspicion, level),
-            )
-            for i in np.ndindex(replicas)
-        ]
+        sums, level = self.sums, FALSE_REFUSAL / math.prod(self._replicas)
+        test = partial(diagnose, steps=sums.steps, level=level, suspicion=max(suspicion, level))
+        records = (np.array([batch[i] for batch in sums.batches]) for i in np.ndindex(self._replicas))
+        return [test(self.signals, batches, sums.shares) for batches in records]
 
     def _fit(self, normal_equations: Floats, dt: float, derivative: str) -> Fit:
         held = np.zeros_like(normal_equations[..., self.signals.inputs])  # the change of the inputs
         return fit(np.concatenate([normal_equations, held], axis=-1), dt, derivative)
 
     def _require_one_input_matrix(self, fits: Fit, weights: Floats) -> None:
-        signals = self.signals
-        B, sizes = (
-            fits.generator[..., signals.inputs, :][..., signals.states],
-            np.sqrt(np.linalg.diagonal(fits.gram[0])),
+        """Test whether the separate fits of the deviations and of the mean have the same B."""
+        inputs, drift = self.signals.inputs, fits.generator[..., self.signals.states]
+        gaps = drift[..., 0, inputs, :] - drift[..., 1, inputs, :]
+        # The size of dx/dt over that of u is the scale of B, against which rounding is judged.
+        sizes = np.sqrt(np.linalg.diagonal(fits.gram[0]))[..., None]
+        scale = (np.linalg.norm(sizes * drift[0], axis=-2, keepdims=True) / sizes[..., inputs, :]).sum(
+            axis=-3
         )
-        speeds = np.linalg.norm(
-            sizes[..., None] * fits.generator[0][..., signals.states], axis=-2, keepdims=True
-        )
-        floor = NEGLIGIBLE * (speeds / sizes[..., signals.inputs, None]).sum(axis=-3)
-        gaps = B[..., 0, :, :] - B[..., 1, :, :]
-        errors = _spread(weights, gaps[1:] - gaps[0]) + floor
-        Misfit.INPUT_MATRIX.refuse_if(p_value(gaps[0], errors, len(self.sums.batches) - 1), FALSE_REFUSAL)
+        errors = _spread(weights, gaps[1:] - gaps[0]) + NEGLIGIBLE * scale
+        freedom = len(self.sums.batches) - 1
+        require_fit({Misfit.INPUT_MATRIX: p_value(gaps[0], errors, freedom)}, FALSE_REFUSAL)
 
 
 class ItoRegression(Identification):
@@ -148,7 +143,7 @@ class ItoRegression(Identification):
         return Estimate(equation, self.equation(dt, totals), self.sums.shares)
 
     def require_exact_sensor(self) -> None:
-        if any(c[0].sensor is not Sensor.EXACT for c in self._diagnose(suspicion=0)):
+        if any(left[0].sensor is not Sensor.EXACT for left in self._diagnose(suspicion=0)):
             raise NumericalError(
                 "The states are measured with noise, which biases the least squares of value iteration and "
                 "policy iteration. Use method='identification', with Q, R and Gamma."
