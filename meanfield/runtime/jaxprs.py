@@ -13,6 +13,30 @@ Program = Jaxpr | ClosedJaxpr
 CALLS = ("jit", "closed_call", "custom_jvp_call", "custom_vjp_call", "remat2", "checkpoint")
 """The primitives that do nothing but run an inner program once."""
 
+LAYOUT = {
+    **dict.fromkeys(("broadcast_in_dim", "reshape", "squeeze", "transpose", "slice", "rev", "split"), slice(1)),
+    **dict.fromkeys(("unstack", "copy", "tile", "dynamic_slice", "gather"), slice(1)),
+    **dict.fromkeys(("pad", "dynamic_update_slice"), slice(2)),
+    **dict.fromkeys(("concatenate", "stack", "optimization_barrier"), slice(None)),
+    "scatter": slice(0, 3, 2),
+}
+"""The primitives that only move entries about, each with the operands that are data and not indices."""
+
+# JAX would compile a kernel for each new shape.
+_MOVES: dict[str, Callable[..., np.ndarray]] = {
+    "reshape": lambda x, new_sizes, dimensions, **_: x.transpose(dimensions or range(x.ndim)).reshape(new_sizes),
+    "squeeze": lambda x, dimensions: x.squeeze(dimensions),
+    "transpose": lambda x, permutation: x.transpose(permutation),
+    "concatenate": lambda *parts, dimension: np.concatenate(parts, dimension),
+    "stack": lambda *parts, axis: np.stack(parts, axis),
+    "slice": lambda x, start_indices, limit_indices, strides: x[
+        tuple(map(slice, start_indices, limit_indices, strides or [1] * x.ndim))
+    ],
+    "broadcast_in_dim": lambda x, shape, broadcast_dimensions, **_: np.broadcast_to(
+        np.expand_dims(x, [axis for axis in range(len(shape)) if axis not in broadcast_dimensions]), shape
+    ),
+}
+
 
 def walk(
     program: Program,
@@ -43,7 +67,7 @@ def walk(
 
     def read(variable: Var | Literal) -> Value:
         if isinstance(variable, Literal):
-            return constant(np.asarray(variable.val, variable.aval.dtype))  # type: ignore[attr-defined]
+            return constant(np.asarray(variable.val, dtype_of(variable)))
         return values[variable]
 
     for equation in jaxpr.eqns:
@@ -62,3 +86,34 @@ def bind(equation: JaxprEqn, operands: Sequence[ArrayLike]) -> list[ArrayLike]:
     """The results of JAX's own operation on these arrays."""
     result = equation.primitive.bind(*operands, **equation.primitive.get_bind_params(equation.params))
     return result if equation.primitive.multiple_results else [result]
+
+
+def rearrange(equation: JaxprEqn, operands: Sequence[np.ndarray]) -> list[np.ndarray]:
+    """The results of an operation in `LAYOUT`, on data of any type. The indices must be numbers."""
+    name, operands = equation.primitive.name, list(operands)
+    if name in _MOVES:
+        return [np.asarray(_MOVES[name](*operands, **equation.params))]
+    # Running the operation on labels tells where each entry goes. An index out of range gives NaN.
+    data = operands[LAYOUT[name]]
+    entries = np.concatenate([array.ravel() for array in data])
+    labels = np.split(np.arange(float(entries.size)), np.cumsum([array.size for array in data]))
+    operands[LAYOUT[name]] = [part.reshape(array.shape) for part, array in zip(labels, data, strict=False)]
+    moved = [np.asarray(result) for result in bind(equation, operands)]
+    if not all(np.all(result >= 0) for result in moved):
+        raise IndexError("An index lies outside its array.")
+    return [np.asarray(entries[result.astype(int)], entries.dtype) for result in moved]
+
+
+def index_operands(equation: JaxprEqn, operands: Sequence[Value]) -> list[Value]:
+    """Those operands of an operation in `LAYOUT` that are indices."""
+    indices = list(operands)
+    del indices[LAYOUT[equation.primitive.name]]
+    return indices
+
+
+def shape_of(variable: Var | Literal) -> tuple[int, ...]:
+    return getattr(variable.aval, "shape", ())
+
+
+def dtype_of(variable: Var | Literal) -> np.dtype:
+    return variable.aval.dtype  # type: ignore[attr-defined]

@@ -1,0 +1,133 @@
+"""One step of Radau IIA collocation: an L-stable implicit Runge-Kutta method of very high order.
+
+The solution over a step is the polynomial u of degree s with u' = f(t, u) at the s Radau nodes. All nodes are
+evaluated in one call, so a high order costs little, and one step spans several radians or e-foldings.
+See Hairer and Wanner, Solving Ordinary Differential Equations II, sections IV.5 and IV.8.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from numpy.polynomial import legendre
+
+from meanfield.runtime.arguments import Floats
+
+MOST_ITERATIONS = 40
+LARGEST_DENSE = 48
+"""Beyond this many unknowns, the linear systems are solved as sparse ones."""
+
+
+class Tableau(NamedTuple):
+    """Radau IIA with s stages, on a step from 0 to 1.
+
+    Attributes:
+        nodes: 0, then the s Radau nodes c, of which the last is 1.
+        matrix: A, with u(c) = u(0) + A u'(c).
+        to_series: takes values at `nodes` to the coefficients of their Legendre series.
+        first_slope: takes values at `nodes` to u'(0).
+        eigenvalues, vectors, covectors: A = 2 Re(vectors diag(eigenvalues) covectors), with one of each
+            conjugate pair.
+    """
+
+    nodes: Floats
+    matrix: Floats
+    to_series: Floats
+    first_slope: Floats
+    eigenvalues: np.ndarray
+    vectors: np.ndarray
+    covectors: np.ndarray
+
+
+@functools.cache
+def radau(stages: int) -> Tableau:
+    """The tableau for an even number of stages. The nodes are the roots of P_s - P_(s-1)."""
+    roots = legendre.legroots([0] * (stages - 1) + [-1, 1]).real
+    roots[-1] = 1
+    integrals = legendre.legint(np.linalg.inv(legendre.legvander(roots, stages - 1)), lbnd=-1) / 2
+    matrix = legendre.legvander(roots, stages) @ integrals
+    to_series = np.linalg.inv(legendre.legvander([-1, *roots], stages))
+    first_slope = 2 * legendre.legval(-1, legendre.legder(to_series))
+    eigenvalues, vectors = np.linalg.eig(matrix)
+    upper = eigenvalues.imag > 0
+    pairs = (eigenvalues[upper], vectors[:, upper], np.linalg.inv(vectors)[upper])
+    return Tableau((np.append(-1, roots) + 1) / 2, matrix, to_series, first_slope, *pairs)
+
+
+class Step:
+    """The collocation equations on [t, t + h], with the factors that simplified Newton iteration needs.
+
+    Args:
+        jacobian: an approximation to df/dy. With None the iteration is Picard's, which needs a short step.
+        sizes: of the unknowns. The linear algebra works in these units, so that the rounding error of a
+            large unknown does not reach a small one.
+    """
+
+    def __init__(self, tableau: Tableau, t: float, h: float, jacobian: Floats | None, sizes: Floats) -> None:
+        self.tableau, self.h, self.sizes = tableau, h, sizes
+        # A jump in time at either end belongs to the neighbouring step.
+        margin = min(h / 4, 4 * np.spacing(t + h)) * (t > 0 or h > 0)
+        self.times = np.clip(t + h * tableau.nodes, t + margin, t + h - margin)
+        self._solve = None
+        if jacobian is not None:
+            self._solve = _factor(tableau.eigenvalues, h * jacobian * sizes / sizes[:, None])
+
+    def iterate(
+        self, rates: Callable[[Floats], Floats], guess: Floats, tolerance: Callable[[Floats], Floats]
+    ) -> tuple[Floats, Floats]:
+        """Solve for the values at the nodes, for several solutions at once.
+
+        Args:
+            rates: f at the Radau nodes, for values `(solution, s, unknown)` there.
+            guess: `(solution, s + 1, unknown)`, with the right value at node 0.
+            tolerance: the change `(solution, unknown)` that is negligible beside the given values.
+
+        Returns:
+            The values, and the last change of each unknown, which stays large if the iteration failed.
+        """
+        values, previous = guess.copy(), np.inf
+        for iteration in range(MOST_ITERATIONS):
+            residual = values[:, :1] - values[:, 1:] + self.h * (self.tableau.matrix @ rates(values[:, 1:]))
+            update = self._precondition(residual)
+            values[:, 1:] += update
+            change = np.abs(update).max(1)
+            excess = np.max(change / tolerance(values))
+            if not excess > 1 or (iteration > (3 if self._solve else 12) and excess > 0.7 * previous):
+                break
+            previous = excess
+        return values, change
+
+    def local_error(self, values: Floats, first_rate: Floats | None = None) -> Floats:
+        """A bound on the error of the polynomial, from its last Legendre coefficient and its defect at t.
+
+        The coefficient sees what the nodes resolve badly, and the defect a jump before the first node.
+        """
+        increments = values - values[:, :1]
+        error = np.abs(self.tableau.to_series[-1] @ increments)
+        if first_rate is None:
+            return error
+        stages = len(self.tableau.matrix)
+        defect = (self.h * first_rate - self.tableau.first_slope @ increments)[:, None] / stages**2
+        # The Newton matrix removes the stiff components, which a defect hardly moves.
+        filtered = self._precondition(np.repeat(defect, stages, 1))[:, 0]
+        return error + 2 * np.abs(filtered)
+
+    def _precondition(self, residual: Floats) -> Floats:
+        """(I - h A ⊗ J)^-1 residual, in the eigenvectors of A."""
+        if self._solve is None:
+            return residual
+        modes = (self.tableau.covectors @ (residual / self.sizes)).transpose(1, 2, 0)
+        return 2 * (self.tableau.vectors @ self._solve(modes).transpose(2, 0, 1)).real * self.sizes
+
+
+def _factor(eigenvalues: np.ndarray, matrix: Floats) -> Callable[[np.ndarray], np.ndarray]:
+    """The map from right sides `(eigenvalue, unknown, solution)` to the x with (I - eigenvalue matrix) x = b."""
+    if len(matrix) <= LARGEST_DENSE:
+        return np.linalg.inv(np.eye(len(matrix)) - eigenvalues[:, None, None] * matrix).__matmul__
+    from scipy import sparse
+    from scipy.sparse.linalg import splu
+
+    blocks = sparse.kron(sparse.diags_array(eigenvalues), sparse.csc_array(matrix), "csc")
+    factors = splu(sparse.eye_array(blocks.shape[0], format="csc") - blocks)
+    return lambda sides: factors.solve(sides.reshape(-1, sides.shape[-1])).reshape(sides.shape)

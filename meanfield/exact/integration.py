@@ -1,0 +1,260 @@
+"""Integrating y' = f(t, y) with an error bound for every unknown at every time.
+
+Each unknown is controlled relative to its own size. Beside the solution run a few *twins*, which start off by
+the error of the start, and are pushed away at every step by the local error and by the error of f itself. Their
+distance from the solution is the global error: it decays where the flow contracts and grows where it is unstable.
+"""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.polynomial import legendre
+
+from meanfield.exact.collocation import LARGEST_DENSE, Step, radau
+from meanfield.runtime.arguments import Floats
+from meanfield.runtime.errors import NumericalError
+
+EPSILON = float(np.finfo(float).eps)
+TOLERANCE = 1e-11
+SAFETY = 4.0
+DYNAMIC_RANGE = 1e-130
+"""An unknown keeps its relative accuracy down to this share of its largest value."""
+TINY = 1e-290
+MOST_GROWTH = 6.0
+"""The most e-foldings of an unstable mode in one step. An implicit method would damp many more."""
+MOST_SHORTEST_STEPS = 40
+MOST_UNKNOWNS_IF_STIFF = 3000
+MAX_STEPS = 10_000
+POINTS_PER_STEP = 12
+
+
+class System(NamedTuple):
+    """A differential equation. Its functions take times `(m,)` and states `(m, unknown)`.
+
+    Attributes:
+        rates: f.
+        rate_errors: a bound on the error with which f is computed, by rounding and quadrature.
+        start, start_errors: y(0) and a bound on its error.
+        explain: raises a more telling `NumericalError`, if it can, for a time and state where f is not finite.
+        cost: the work of a step, where 1 is that of a small system. It counts towards `max_steps`.
+        stages, twins: fewer suit an f that is costly to evaluate.
+    """
+
+    rates: Callable[[Floats, Floats], Floats]
+    rate_errors: Callable[[Floats, Floats], Floats]
+    start: Floats
+    start_errors: Floats
+    explain: Callable[[float, Floats], object] = lambda t, y: None
+    cost: float = 1.0
+    stages: int = 20
+    twins: int = 4
+
+
+@dataclasses.dataclass(frozen=True)
+class Trajectory:
+    """A solution as one polynomial a step.
+
+    Attributes:
+        knots: the ends of the steps.
+        starts: `(knot, unknown)`, the solution there.
+        series: `(step, degree, unknown)`, the Legendre coefficients of its change since the step began.
+        errors: `(knot, unknown)`, a bound on its error at t = 0 and then during each step.
+    """
+
+    knots: Floats
+    starts: Floats
+    series: Floats
+    errors: Floats
+
+    @property
+    def times(self) -> Floats:
+        """Times that resolve the solution: a step spans at most about one oscillation."""
+        inner = np.linspace(self.knots[:-1], self.knots[1:], POINTS_PER_STEP, endpoint=False)
+        return np.unique(np.append(inner, self.knots[-1]))
+
+    def at(self, times: Floats) -> tuple[Floats, Floats]:
+        """The solution `(time, unknown)` and its error bound."""
+        ends = np.searchsorted(self.knots, times)
+        values, inside = self.starts[ends], np.flatnonzero(self.knots[ends] != times)
+        steps = ends[inside] - 1
+        shares = (times[inside] - self.knots[steps]) / np.diff(self.knots)[steps]
+        values[inside] = self.starts[steps]
+        for degree, basis in enumerate(legendre.legvander(2 * shares - 1, self.series.shape[1] - 1).T):
+            values[inside] += basis[:, None] * self.series[steps, degree]
+        return values, self.errors[ends]
+
+
+@np.errstate(all="ignore")  # A trial step may overflow; it is then rejected.
+def integrate(system: System, stops: Sequence[float], refinement: int, max_steps: int) -> Trajectory:
+    """Solve from t = 0 to the last of `stops`, ending a step at each of them.
+
+    Args:
+        refinement: each level makes the tolerance 30 times smaller, and so the steps different.
+        max_steps: the work after which to give up, rejected steps included.
+
+    Raises:
+        NumericalError: if the solution overflows, blows up or needs more than `max_steps`.
+    """
+    march = _March(system, max(TOLERANCE / 30**refinement, 1e-13), stops[-1])
+    for stop in stops:
+        while march.t < stop:
+            if march.work > max_steps:
+                raise NumericalError(
+                    f"The flow used its max_steps = {max_steps} by t = {march.t:.6g} of {stops[-1]:.6g}: it "
+                    "oscillates or jumps too often, or has too many unknowns. Shorten t_end or raise max_steps."
+                )
+            march.try_step(stop)
+    series = np.reshape(march.series, (len(march.series), system.stages + 1, len(system.start)))
+    return Trajectory(np.array(march.knots), np.array(march.starts), series, SAFETY * np.array(march.errors))
+
+
+class _March:
+    """The state of an integration between two steps."""
+
+    def __init__(self, system: System, tolerance: float, t_end: float) -> None:
+        self.system, self.tolerance, self.tableau = system, tolerance, radau(system.stages)
+        self.t, self.y, self.work, self.shortest_steps = 0.0, system.start, 0.0, 0
+        self.knots, self.starts, self.errors = [0.0], [self.y], [system.start_errors]
+        self.series: list[Floats] = []
+        # Unequal pushes, so that the difference of two unknowns is disturbed as well as their sum.
+        rng, shape = np.random.default_rng(0), (system.twins, len(self.y))
+        self.pushes = rng.uniform(1, 2, shape) * rng.choice([-1, 1], shape)
+        self.gaps = self.pushes * system.start_errors
+        self.peaks = np.abs(self.y)
+        if t_end > 0:
+            self.rate = self._rate(0.0, self.y)
+            if not np.isfinite(self.rate).all():
+                self._fail("The flow is not finite at t = 0.", self.y)
+            self.noise = np.nan_to_num(system.rate_errors(np.zeros(1), self.y[None])[0], posinf=0)
+            self.is_small = len(self.y) <= LARGEST_DENSE
+            self.jacobian = self._jacobian(0.0, self.y) if self.is_small else None
+            speed = 0 if self.jacobian is None else np.abs(np.linalg.eigvals(self.jacobian)).max(initial=0)
+            self.h = t_end / (4 + speed * t_end / 3)
+            self.shortest, self.failures, self.most_growth = 1e-15 * self.h, 0, 4.0
+
+    def try_step(self, stop: float) -> None:
+        """Take one step towards `stop`, or find a shorter one to try."""
+        shortest = max(self.shortest, 32 * np.spacing(self.t))
+        h = max(self.h, shortest)
+        end = stop if self.t + 1.1 * h >= stop else self.t + h
+        h, self.work = end - self.t, self.work + self.system.cost
+        sizes = np.abs(self.y) + np.abs(self.gaps).max(0) + h * self.noise / self.tolerance + self._floor
+        step = Step(self.tableau, self.t, h, self.jacobian, np.where(self.peaks > 0, sizes, sizes.max()))
+        values, error, excess = self._solve(step)
+        is_forced = h < 2 * shortest and np.isfinite(excess)
+        if (excess <= 1 or is_forced) and self._accept(step, end, values, error, is_forced):
+            self.shortest_steps = (self.shortest_steps + 1) * (excess > 1)
+            proposal = h * min(self.most_growth, 0.9 * (excess + 1e-20) ** (-1 / self.system.stages))
+            self.h = max(proposal if excess <= 1 else 4 * h, self.h * (end == stop))
+            self.most_growth = min(self.most_growth**2, 4)
+        else:
+            # Beyond the reach of the order, the cause is a jump or a failed iteration.
+            self.h = h * (0.85 * excess ** (-1 / self.system.stages) if 1 < excess < 1e4 else 0.25)
+            self.shortest_steps += h < 2 * shortest
+            self.most_growth = 1.2
+        if self.shortest_steps > MOST_SHORTEST_STEPS:
+            self._fail(f"The flow overflows, blows up or is undefined at t = {self.t:.6g}.", values[0, 1])
+
+    @property
+    def _floor(self) -> Floats:
+        return DYNAMIC_RANGE * self.peaks + TINY
+
+    def _allowed(self, values: Floats, h: float) -> Floats:
+        """The local error that each unknown may have: relative to the smaller end of the step."""
+        sizes, third = np.abs(values), len(values[0]) // 3
+        size = np.minimum(sizes[:, :third].max(1), sizes[:, -third:].max(1))
+        # An unknown that is smaller than its own error needs no more digits.
+        gap = np.abs(self.gaps).max(0)
+        is_lost = sizes.max(1) < gap
+        return self.tolerance * (size + self._floor) + h * self.noise + 0.03 * gap * is_lost
+
+    def _rates(self, step: Step, values: Floats) -> Floats:
+        flat = values.reshape(-1, values.shape[-1])
+        return self.system.rates(np.tile(step.times[1:], len(values)), flat).reshape(values.shape)
+
+    def _rate(self, t: float, y: Floats) -> Floats:
+        return self.system.rates(np.array([t]), y[None])[0]
+
+    def _solve(self, step: Step) -> tuple[Floats, Floats, float]:
+        """The values at the nodes, their local error, and its largest ratio to what is allowed."""
+        guess = np.tile(self.y, (1, len(step.times), 1))
+        values, change = step.iterate(
+            lambda values: self._rates(step, values), guess, lambda values: self._allowed(values, step.h)
+        )
+        if not np.isfinite(values).all():
+            return values, change, np.inf
+        before, some = self.noise, [2, len(step.times) // 2, -3]
+        self.noise = self.system.rate_errors(step.times[some], values[0, some]).max(0)
+        allowed = self._allowed(values, step.h)
+        truncation = step.local_error(values, self._rate(step.times[0], self.y))
+        # What rounding and the iteration leave behind does not shrink with the step, and must not limit it.
+        residue = step.h * self.noise + 2 * change + 32 * EPSILON * np.abs(values).max(1)
+        excess = float(np.max(np.maximum(truncation - residue, 0) / allowed))
+        if not np.max(change / allowed) <= 2:
+            # The error of f at values that solve nothing says nothing.
+            self.noise, excess = before, 1e4
+            self._suspect_stiffness()
+        return values, (truncation + change)[0], excess
+
+    def _suspect_stiffness(self) -> None:
+        """A large system gets its costly Jacobian only when the iteration keeps failing."""
+        self.failures += 1
+        if not self.is_small and self.failures % 8 == 0 and len(self.y) <= MOST_UNKNOWNS_IF_STIFF:
+            self.jacobian = self._jacobian(self.t, self.y)
+
+    def _accept(self, step: Step, end: float, values: Floats, error: Floats, is_forced: bool) -> bool:
+        """Carry the twins over the step and record it, unless they show that it was too long."""
+        jacobian = self._jacobian(step.times[-1], values[0, -1]) if self.is_small else self.jacobian
+        if not is_forced and self.is_small and _grows_too_fast(step.h * jacobian):  # type: ignore[operator]
+            return False
+        local = error + 4 * EPSILON * np.abs(values[0]).max(0) + self.tolerance * self._floor
+        # Pushing each twin further the way that it already errs lets systematic errors add up.
+        directions = np.where(self.gaps == 0, self.pushes, np.copysign(self.pushes, self.gaps))
+        push = (directions * (local / step.h + self.noise))[:, None]
+        negligible = 2 * (local + step.h * self.noise)
+
+        def tolerance(twins: Floats) -> Floats:
+            return 0.02 * np.abs(twins - values).max(1) + negligible
+
+        twins, change = step.iterate(
+            lambda twins: self._rates(step, twins) + push, values + self.gaps[:, None], tolerance
+        )
+        gaps = twins - values
+        is_resolved = np.all(step.local_error(gaps) + change <= 4 * tolerance(twins))
+        if not (is_resolved or (is_forced and np.isfinite(gaps).all())):
+            return False
+        self.series.append(self.tableau.to_series @ (values[0] - self.y))
+        self.t, self.y, self.gaps, self.jacobian = end, values[0, -1], gaps[:, -1], jacobian
+        self.peaks = np.maximum(self.peaks, np.abs(values[0]).max(0))
+        self.knots.append(self.t)
+        self.starts.append(self.y)
+        self.errors.append(np.abs(gaps).max((0, 1)) + local)
+        return True
+
+    def _jacobian(self, t: float, y: Floats) -> Floats:
+        """df/dy by differences: over a short distance, or a long one where rounding hides that change."""
+        reach = self.peaks + np.abs(y) + np.abs(self.gaps).max(0)
+        shifts = np.stack([1e-6 * np.abs(y), 1e-4 * np.where(reach > TINY, reach, 1e-2)])
+        moved = np.vstack([y + np.diag(shifts[0]), y + np.diag(shifts[1]), y])
+        batches = np.array_split(moved, 1 + len(moved) // 128)
+        rates = np.vstack([self.system.rates(np.full(len(batch), t), batch) for batch in batches])
+        changes = (rates[:-1] - rates[-1]).reshape(2, len(y), len(y))
+        is_clear = np.abs(changes) > 100 * (self.noise + EPSILON * np.abs(rates[-1])) + TINY
+        slopes = np.nan_to_num(changes / shifts[:, :, None], posinf=0, neginf=0)
+        return np.where(is_clear[0], slopes[0], slopes[1] * is_clear[1]).T
+
+    def _fail(self, message: str, trial: Floats) -> None:
+        for y in (self.y, trial):
+            if np.isfinite(y).all():
+                self.system.explain(self.t, y)
+        raise NumericalError(message)
+
+
+def _grows_too_fast(matrix: Floats) -> bool:
+    """Whether an eigenvalue has a real part above `MOST_GROWTH`. Gershgorin's discs mostly settle it."""
+    reach = np.abs(matrix).sum(1) + 2 * np.minimum(np.diag(matrix), 0)
+    if reach.max(initial=0) <= MOST_GROWTH:
+        return False
+    return not np.isfinite(reach).all() or np.linalg.eigvals(matrix).real.max() > MOST_GROWTH
