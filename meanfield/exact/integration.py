@@ -6,7 +6,7 @@ distance from the solution is the global error: it decays where the flow contrac
 """
 
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -27,7 +27,7 @@ MOST_GROWTH = 6.0
 MOST_SHORTEST_STEPS = 40
 MOST_UNKNOWNS_IF_STIFF = 3000
 MAX_STEPS = 10_000
-POINTS_PER_STEP = 12
+POINTS_PER_STEP = 16
 
 
 class System(NamedTuple):
@@ -69,6 +69,11 @@ class Trajectory:
     errors: Floats
 
     @property
+    def size(self) -> int:
+        """The number of unknowns."""
+        return self.starts.shape[1]
+
+    @property
     def times(self) -> Floats:
         """Times that resolve the solution: a step spans at most about one oscillation."""
         inner = np.linspace(self.knots[:-1], self.knots[1:], POINTS_PER_STEP, endpoint=False)
@@ -87,7 +92,7 @@ class Trajectory:
 
 
 @np.errstate(all="ignore")  # A trial step may overflow; it is then rejected.
-def integrate(system: System, stops: Sequence[float], refinement: int, max_steps: int) -> Trajectory:
+def integrate(system: System, stops: Floats, refinement: int, max_steps: int) -> Trajectory:
     """Solve from t = 0 to the last of `stops`, ending a step at each of them.
 
     Args:
@@ -97,6 +102,9 @@ def integrate(system: System, stops: Sequence[float], refinement: int, max_steps
     Raises:
         NumericalError: if the solution overflows, blows up or needs more than `max_steps`.
     """
+    if not system.start.size:
+        knots = np.unique([0, *stops])
+        return Trajectory(knots, np.empty((len(knots), 0)), np.empty((len(knots), 1, 0)), np.empty((len(knots), 0)))
     march = _March(system, max(TOLERANCE / 30**refinement, 1e-13), stops[-1])
     for stop in stops:
         while march.t < stop:

@@ -1,0 +1,186 @@
+"""The flow of the moments, where finitely many of them obey a closed system of equations."""
+
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from meanfield.core.laws import Law, checked_law
+from meanfield.core.model import Model, periods_of, prepared
+from meanfield.exact.integration import MAX_STEPS, System, integrate
+from meanfield.exact.moments.algebra import TIME, Kind
+from meanfield.exact.moments.equations import MOST_UNKNOWNS, MomentEquations
+from meanfield.exact.moments.evaluation import Evaluator
+from meanfield.exact.moments.start import Start
+from meanfield.exact.solution import SENSITIVITY_STEP, NoExactFlow, Recorded, Solution, stops_for
+from meanfield.monitors import Monitors, Recorder
+from meanfield.runtime.arguments import Floats, number, whole_number
+from meanfield.runtime.errors import NumericalError
+from meanfield.runtime.marching import saved_times
+from meanfield.runtime.precision import in_float64
+from meanfield.runtime.tracing import tracing_advice
+
+if TYPE_CHECKING:
+    import xarray
+
+TERMS_PER_COST = 1500
+"""A step with this many terms in its equations takes about twice as long as one with a few."""
+
+
+@in_float64
+def moment_flow(
+    model: Model,
+    law: Law,
+    *,
+    t_end: float,
+    n: int | None = None,
+    times: ArrayLike | None = None,
+    monitors: Monitors = None,
+    max_steps: int = MAX_STEPS,
+) -> "xarray.Dataset":
+    """Exact moments of a model whose moment equations close, from any initial law and without sampling.
+
+    They close if the drift has degree 1 in z and the noise's covariance degree 2. The coefficients may be any
+    functions of time and, for infinitely many particles, of averages of polynomials, as in -Var(z) z.
+
+    Args:
+        n: the number of particles, which start as in `particles.simulate`. Every variable is then an
+            expectation, so coefficients and monitors must be polynomials in the averages. None is the limit.
+        times: when to record; by default 21 evenly spaced times.
+        monitors: functions of time and of averages of polynomials.
+        max_steps: bounds the work.
+
+    Returns:
+        `means`, `variances` and the monitors over `time`. The attribute `error` of each bounds its error at
+        each time, which is about 1e-10 of its size.
+
+    Raises:
+        ValueError: with the reason, if the moments do not close or are too many.
+
+    >>> import meanfield as mf
+    >>> class Herd(mf.Model):
+    ...     def field(self, z, mu): return mu.mean()
+    ...     def drift(self, t, z, field): return field - z
+    ...     def noise(self, t, z, field): return (z - field) / 2
+    >>> moment_flow(Herd(), mf.Uniform(0, 1), t_end=1).variances[-1].values * 12 * np.exp(1.75)
+    array([1.])
+    """
+    stops = saved_times(times, number("t_end", t_end, at_least=0))
+    closure = _Closure(model, law, n, monitors, with_spreads=True)
+    settings = {"engine": "moments"} | ({} if n is None else {"n": closure.equations.n})
+    return closure.solve(stops[-1], 0, max_steps).dataset(model, law, stops, settings)  # type: ignore[arg-type]
+
+
+@in_float64
+def moment_solution(
+    model: Model,
+    law: Law,
+    *,
+    t_end: float,
+    monitors: Monitors,
+    n: int | None = None,
+    refinement: int = 0,
+    max_steps: int = MAX_STEPS,
+) -> Solution:
+    """`moment_flow` with dense output and entrywise errors, for the monitors alone.
+
+    `refinement=1` repeats it on other steps, at a tighter tolerance.
+    """
+    return _Closure(model, law, n, monitors).solve(number("t_end", t_end, at_least=0), refinement, max_steps)
+
+
+@in_float64
+def moment_refusal(model: Model, law: Law, monitors: Monitors = None, n: int | None = None) -> str | None:
+    """Why `moment_solution` cannot record these monitors, or None if it can. Nothing is compiled or integrated."""
+    try:
+        _Closure(model, law, n, monitors)
+    except NoExactFlow as error:
+        return str(error)
+    return None
+
+
+class _Closure:
+    """The closed system for one model, law and set of monitors. Building it raises if there is none."""
+
+    def __init__(self, model: Model, law: Law, n: int | None, monitors: Monitors, with_spreads: bool = False) -> None:
+        n, dim = None if n is None else whole_number("n", n), checked_law(law).dim
+        traced = prepared(model, dim)
+        if any(periods_of(model, dim)):
+            raise NoExactFlow("The moments of a periodic coordinate do not close.")
+        if 2 * dim > MOST_UNKNOWNS:
+            raise NoExactFlow(f"The moment flow takes at most {MOST_UNKNOWNS // 2:,} coordinates; got {dim:,}.")
+        with tracing_advice():
+            self.equations = MomentEquations(traced, Recorder(model, monitors), dim, n)
+        self.algebra, self.spreads = self.equations.algebra, self.equations.spreads()
+        self.monitors = dict(self.equations.monitors)
+        if with_spreads:
+            halves = np.fromiter(self.spreads, object).reshape(2, dim)
+            self.monitors = {"means": halves[0], "variances": halves[1], **self.monitors}
+        self.entries = [entry for array in self.monitors.values() for entry in array.flat]
+        starts = [start for start, _ in self.equations.integrals.values()]
+        # The variances must close even if nobody asks for them: under a noise that grows faster than z,
+        # a stochastic integral need not have mean 0, and the equation of the mean is then false.
+        self.unknowns = self.equations.closure([*self.spreads, *self.entries, *starts])
+        self.needed = self.equations.closure([*self.entries, *starts])
+        start = Start(self.algebra, law, n)
+        self.starts = {v: (0.0, 0.0) if v in self.equations.integrals else start(v) for v in self.unknowns}
+
+    def solve(self, t_end: float, refinement: int, max_steps: int) -> Solution:
+        """With the means and variances, which set the scales, unless only they overflow."""
+        max_steps = whole_number("max_steps", max_steps)
+        try:
+            return self._solve(self.unknowns, t_end, refinement, max_steps)
+        except NumericalError:
+            if self.needed == self.unknowns:
+                raise
+        return self._solve(self.needed, t_end, refinement, max_steps)
+
+    def _solve(self, unknowns: Sequence[int], t_end: float, refinement: int, max_steps: int) -> Solution:
+        polynomials = [*map(self.equations.rate, unknowns)]
+        rates, monitors = (Evaluator(self.algebra, unknowns, part) for part in (polynomials, self.entries))
+        coordinates = [self._coordinates(unknown) for unknown in unknowns]
+        # An error may take a variance below 0, where its root would be NaN.
+        lowest = np.array([0 if a and all(a.count(i) % 2 == 0 for i in a) and self.algebra.variables[v].kind is Kind.MOMENT else -np.inf for v, a in zip(unknowns, coordinates, strict=True)])
+        system = System(
+            lambda t, y: rates.values(t, np.where(y < lowest, -y, y) if rates.layers else y),
+            lambda t, y: rates.errors(t, np.where(y < lowest, -y, y)),
+            *self._start(unknowns),
+            cost=1 + sum(len(part.terms) + 10 for part in polynomials) / TERMS_PER_COST,
+        )
+        is_forced = any(TIME in self.algebra.leaves(v) for part in polynomials for v in part.variables)
+        stops = stops_for(None, t_end) if is_forced else np.array([t_end])
+        variances = {i: unknowns.index(v) for i, part in enumerate(self.spreads[self.algebra.dim :]) for v in part.variables & {*unknowns}}
+
+        def observe(times: Floats, y: Floats, errors: Floats) -> Recorded:
+            y = np.maximum(y, lowest)
+            deviations = {i: np.sqrt(np.abs(y[:, place])) for i, place in variances.items()}
+            ones = np.ones(len(times))
+            spreads = [math.prod((deviations.get(i, 0) for i in a), start=ones * bool(a)) for a in coordinates]
+            sizes = np.maximum(np.abs(y), np.reshape(spreads, (-1, len(times))).T)
+            scales = monitors.errors(times, y, SENSITIVITY_STEP * sizes) / SENSITIVITY_STEP
+            return Recorded(*map(self._by_name, (monitors.values(times, y), monitors.errors(times, y, errors), scales)))
+
+        return Solution(integrate(system, stops, refinement, max_steps), observe)
+
+    def _coordinates(self, unknown: int) -> tuple[int, ...]:
+        """Those whose product the unknown is an average of; none for an integral."""
+        kind, key = self.algebra.variables[unknown]
+        if kind is Kind.EXPECTATION:
+            return tuple(i for moment in key for i in self._coordinates(moment))
+        return key if kind is Kind.MOMENT else ()
+
+    def _start(self, unknowns: Sequence[int]) -> tuple[Floats, Floats]:
+        values, errors = np.reshape([self.starts[unknown] for unknown in unknowns], (-1, 2)).T.copy()
+        places = [unknowns.index(integral) for integral in self.equations.integrals]
+        first = Evaluator(self.algebra, unknowns, [start for start, _ in self.equations.integrals.values()])
+        with np.errstate(all="ignore"):
+            errors[places] = first.errors(np.zeros(1), values[None], errors[None])[0]
+            values[places] = first.values(np.zeros(1), values[None])[0]
+        return values, errors
+
+    def _by_name(self, columns: Floats) -> dict[str, Floats]:
+        parts = np.split(columns, np.cumsum([array.size for array in self.monitors.values()], dtype=int), 1)
+        pairs = zip(self.monitors.items(), parts, strict=False)
+        return {name: part.reshape(len(part), *array.shape) for (name, array), part in pairs}
