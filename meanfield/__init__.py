@@ -8,6 +8,7 @@ from meanfield.core.model import Model
 from meanfield.core.schedules import ExponentialDecay
 from meanfield.core.terms import MatrixNoise
 from meanfield.exact.flow import exact_flow
+from meanfield.exact.moments.flow import moment_flow
 from meanfield.fokker_planck.steady.states import continuation, steady_state
 from meanfield.fokker_planck.time.solver import solve
 from meanfield.models.cbo import CBO, AnisotropicCBO
@@ -66,6 +67,7 @@ __all__ = [
     "free_energy",
     "gradient",
     "load",
+    "moment_flow",
     "monitors",
     "plots",
     "save",

@@ -28,6 +28,7 @@ MOST_SHORTEST_STEPS = 40
 MOST_UNKNOWNS_IF_STIFF = 3000
 MAX_STEPS = 10_000
 POINTS_PER_STEP = 16
+PARTS = 4
 
 
 class System(NamedTuple):
@@ -60,7 +61,7 @@ class Trajectory:
         knots: the ends of the steps.
         starts: `(knot, unknown)`, the solution there.
         series: `(step, degree, unknown)`, the Legendre coefficients of its change since the step began.
-        errors: `(knot, unknown)`, a bound on its error at t = 0 and then during each step.
+        errors: `(knot, part, unknown)`, a bound on its error at t = 0, and then in equal parts of each step.
     """
 
     knots: Floats
@@ -88,7 +89,9 @@ class Trajectory:
         values[inside] = self.starts[steps]
         for degree, basis in enumerate(legendre.legvander(2 * shares - 1, self.series.shape[1] - 1).T):
             values[inside] += basis[:, None] * self.series[steps, degree]
-        return values, self.errors[ends]
+        parts = np.full(len(times), PARTS - 1)
+        parts[inside] = np.minimum(shares * PARTS, PARTS - 1)
+        return values, self.errors[ends, parts]
 
 
 @np.errstate(all="ignore")  # A trial step may overflow; it is then rejected.
@@ -104,7 +107,7 @@ def integrate(system: System, stops: Floats, refinement: int, max_steps: int) ->
     """
     if not system.start.size:
         knots = np.unique([0, *stops])
-        return Trajectory(knots, np.empty((len(knots), 0)), np.empty((len(knots), 1, 0)), np.empty((len(knots), 0)))
+        return Trajectory(knots, np.empty((len(knots), 0)), *np.empty((2, len(knots), PARTS, 0)))
     march = _March(system, max(TOLERANCE / 30**refinement, 1e-13), stops[-1])
     for stop in stops:
         while march.t < stop:
@@ -124,13 +127,14 @@ class _March:
     def __init__(self, system: System, tolerance: float, t_end: float) -> None:
         self.system, self.tolerance, self.tableau = system, tolerance, radau(system.stages)
         self.t, self.y, self.work, self.shortest_steps = 0.0, system.start, 0.0, 0
-        self.knots, self.starts, self.errors = [0.0], [self.y], [system.start_errors]
+        self.knots, self.starts, self.errors = [0.0], [self.y], [np.tile(system.start_errors, (PARTS, 1))]
         self.series: list[Floats] = []
         # Unequal pushes, so that the difference of two unknowns is disturbed as well as their sum.
         rng, shape = np.random.default_rng(0), (system.twins, len(self.y))
         self.pushes = rng.uniform(1, 2, shape) * rng.choice([-1, 1], shape)
         self.gaps = self.pushes * system.start_errors
         self.peaks = np.abs(self.y)
+        self.near_part = np.abs(PARTS * self.tableau.nodes - np.arange(PARTS)[:, None] - 0.5) < 1
         if t_end > 0:
             self.rate = self._rate(0.0, self.y)
             if not np.isfinite(self.rate).all():
@@ -238,7 +242,7 @@ class _March:
         self.peaks = np.maximum(self.peaks, np.abs(values[0]).max(0))
         self.knots.append(self.t)
         self.starts.append(self.y)
-        self.errors.append(np.abs(gaps).max((0, 1)) + local)
+        self.errors.append((np.abs(gaps).max(0) * self.near_part[:, :, None]).max(1) + local)
         return True
 
     def _jacobian(self, t: float, y: Floats) -> Floats:

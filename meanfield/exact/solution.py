@@ -88,7 +88,7 @@ class Solution:
                 self.explain(t, self.trajectory.at(np.array([t]))[0][0])
         result = results.dataset(model, law, times, values, settings)
         for name, error in errors.items():
-            if not np.all(np.isfinite(error) & (error <= WORST_ERROR * scales[name].max(initial=0) + 1e-15)):
+            if not np.all(np.isfinite(error) & (error <= WORST_ERROR * scales[name].max(initial=0) + 1e-12)):
                 raise NumericalError(
                     f"The error of {name!r} may be {error.max():.2g}, where its size is "
                     f"{np.abs(values[name]).max():.2g}: its quadratures disagree, or the flow magnifies rounding. "

@@ -57,12 +57,12 @@ class Algebra:
 
     Args:
         dim: the number of coordinates.
-        is_random: whether the law is that of finitely many particles. Only polynomials in its moments have
-            expectations that close, so products are multiplied out.
+        n: the number of particles, or None. Their law is random, and only polynomials in its moments have
+            expectations that close, so products are then multiplied out.
     """
 
-    def __init__(self, dim: int, is_random: bool) -> None:
-        self.dim, self.is_random, self.work = dim, is_random, 0
+    def __init__(self, dim: int, n: int | None) -> None:
+        self.dim, self.n, self.is_random, self.work = dim, n, n is not None, 0
         self.variables = [Variable(Kind.TIME, ())]
         self.operations: dict[int, Operation] = {}
         self._numbers = {self.variables[TIME]: TIME}
@@ -115,7 +115,7 @@ class Algebra:
         if any(part.varies_with_state for part in inputs):
             return [Polynomial(obstacle=f"applies {name} to the state")] * count
         if all(part.is_constant for part in inputs):
-            return [*map(Polynomial.constant, function(np.array([[part.value] for part in inputs]))[:, 0])]
+            return [*map(Polynomial.constant, function(np.reshape([part.value for part in inputs], (-1, 1)))[:, 0])]
         key = (function, *(frozenset(part) for part in inputs))
         if key not in self._results:
             self._results[key] = [self.number(Kind.RESULT, (len(self.variables),)) for _ in range(count)]
@@ -145,7 +145,8 @@ class Algebra:
             if monomial and monomial[0] < 0 and monomial[0] in self._roots:
                 return Polynomial(obstacle=f"applies {self._roots[monomial[0]][0]} to the state")
             own = [first - variable for variable in monomial if last <= variable <= first]
-            if len(own) + len(times) != 1:  # <y_i> = 0
+            # <y_i> = 0, and a single particle is its own mean.
+            if not (own or times) or (len(own) + len(times) > 1 and self.n != 1):
                 rest = [variable for variable in monomial if not last <= variable <= first]
                 if own or times:
                     rest.append(self.number(Kind.MOMENT, tuple(sorted((*own, *times)))))

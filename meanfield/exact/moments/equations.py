@@ -37,12 +37,12 @@ class MomentEquations:
     """A model and its monitors as polynomials, and the rate of any moment.
 
     Attributes:
-        monitors: by name, arrays of polynomials in the unknowns. A `Residual` is its value less an integral.
+        monitors: by name, `means` and `variances` among them, arrays of polynomials in the unknowns. A `Residual` is its value less an integral.
         integrals: for the unknown of each such integral, its value at t = 0 and its rate.
     """
 
     def __init__(self, model: Model, recorder: Recorder, dim: int, n: int | None) -> None:
-        self.algebra, self.n = Algebra(dim, is_random=n is not None), n
+        self.algebra, self.n = Algebra(dim, n), n
         self.drift, self.noise, values, rates = self._translate(model, recorder)
         self.monitors = {name: self._observable(f"The monitor {name!r}", array) for name, array in values.items()}
         self.integrals: dict[int, tuple[Polynomial, Polynomial]] = {}
@@ -56,11 +56,6 @@ class MomentEquations:
         self.rate = functools.cache(self._rate)
         self._moment_rate = functools.cache(self._chain_rule_rate)
         self._velocity, self._spread = functools.cache(self._mean_velocity), functools.cache(self._covariation)
-
-    def spreads(self) -> list[Polynomial]:
-        """The mean and the variance of each coordinate."""
-        keys = [(i,) * power for power in (1, 2) for i in range(self.algebra.dim)]
-        return [self.algebra.expectation(Polynomial.variable(self.algebra.number(Kind.MOMENT, key))) for key in keys]
 
     def closure(self, polynomials: Iterable[Polynomial]) -> list[int]:
         """The unknowns that these polynomials need, with those that their rates need, and so on."""
@@ -90,7 +85,7 @@ class MomentEquations:
             mu = AnyLaw.of(model, variables)
             drift, noise = coefficients(model, t, unflatten(model.state, z), mu)
             amplitude = noise.matrix if isinstance(noise, MatrixNoise) else flatten(noise)
-            return flatten(drift), amplitude, recorder.values(model, t, mu), recorder.rates(model, t, mu)
+            return flatten(drift), amplitude, recorder.observe(model, t, mu, {}), recorder.rates(model, t, mu)
 
         states = np.empty((1 + DEEPEST_NESTING, self.algebra.dim), object)
         for level, row in enumerate(states):

@@ -113,16 +113,15 @@ class _Closure:
             raise NoExactFlow(f"The moment flow takes at most {MOST_UNKNOWNS // 2:,} coordinates; got {dim:,}.")
         with tracing_advice():
             self.equations = MomentEquations(traced, Recorder(model, monitors), dim, n)
-        self.algebra, self.spreads = self.equations.algebra, self.equations.spreads()
-        self.monitors = dict(self.equations.monitors)
-        if with_spreads:
-            halves = np.fromiter(self.spreads, object).reshape(2, dim)
-            self.monitors = {"means": halves[0], "variances": halves[1], **self.monitors}
+        self.algebra, self.monitors = self.equations.algebra, dict(self.equations.monitors)
+        means, self.variances = self.monitors["means"], self.monitors["variances"]
+        if not with_spreads:
+            del self.monitors["means"], self.monitors["variances"]
         self.entries = [entry for array in self.monitors.values() for entry in array.flat]
         starts = [start for start, _ in self.equations.integrals.values()]
         # The variances must close even if nobody asks for them: under a noise that grows faster than z,
         # a stochastic integral need not have mean 0, and the equation of the mean is then false.
-        self.unknowns = self.equations.closure([*self.spreads, *self.entries, *starts])
+        self.unknowns = self.equations.closure([*means, *self.variances, *self.entries, *starts])
         self.needed = self.equations.closure([*self.entries, *starts])
         start = Start(self.algebra, law, n)
         self.starts = {v: (0.0, 0.0) if v in self.equations.integrals else start(v) for v in self.unknowns}
@@ -151,7 +150,7 @@ class _Closure:
         )
         is_forced = any(TIME in self.algebra.leaves(v) for part in polynomials for v in part.variables)
         stops = stops_for(None, t_end) if is_forced else np.array([t_end])
-        variances = {i: unknowns.index(v) for i, part in enumerate(self.spreads[self.algebra.dim :]) for v in part.variables & {*unknowns}}
+        variances = {i: unknowns.index(v) for i, part in enumerate(self.variances) for v in part.variables & {*unknowns}}
 
         def observe(times: Floats, y: Floats, errors: Floats) -> Recorded:
             y = np.maximum(y, lowest)
