@@ -219,7 +219,7 @@ class _March:
     def _accept(self, step: Step, end: float, values: Floats, error: Floats, is_forced: bool) -> bool:
         """Carry the twins over the step and record it, unless they show that it was too long."""
         jacobian = self._jacobian(step.times[-1], values[0, -1]) if self.is_small else self.jacobian
-        if not is_forced and self.is_small and _grows_too_fast(step.h * jacobian):  # type: ignore[operator]
+        if not is_forced and self.is_small and jacobian is not None and _grows_too_fast(step.h * jacobian):
             return False
         local = error + 4 * EPSILON * np.abs(values[0]).max(0) + self.tolerance * self._floor
         # Pushing each twin further the way that it already errs lets systematic errors add up.

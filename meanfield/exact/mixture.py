@@ -13,6 +13,7 @@ from jax import Array
 from meanfield.core.cloud import Cloud, Nodes, gibbs_exponents, resolves, tilt, weights_of
 from meanfield.core.measure import Measure, Potential
 from meanfield.core.state import State, at_each, layout_of, position, unflatten
+from meanfield.exact.solution import NoExactFlow
 from meanfield.models.objectives import Quadratic
 from meanfield.runtime.arguments import Floats
 from meanfield.runtime.errors import NumericalError, require
@@ -24,10 +25,6 @@ FARTHEST = 1e6
 ZOOMS = {1: 3, 2: 6, 3: 10}
 NEGLIGIBLE = 32.0
 """Nodes whose log weight lies this far below the largest are dropped when zooming in."""
-
-
-class NoExactFlow(ValueError):
-    """The model or the law is not of the kind whose flow stays a Gaussian mixture."""
 
 
 class Components(NamedTuple):

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import jax
 import numpy as np
-from jax import Array
 from numpy.typing import ArrayLike
 
 from meanfield import results
 from meanfield.core.laws import Law
-from meanfield.core.model import Model
+from meanfield.core.model import Model, kinds_of
+from meanfield.core.terms import USUAL_TERMS
 from meanfield.exact.integration import Trajectory
 from meanfield.runtime.arguments import Floats, finite_array
 from meanfield.runtime.errors import NumericalError
@@ -28,6 +28,12 @@ SENSITIVITY_STEP = 1e-8
 
 class NoExactFlow(ValueError):
     """The model, the law or a monitor is outside the reach of an exact engine."""
+
+
+def refuse_other_terms(model: Model, engine: str) -> None:
+    """Raise unless the model has only drift and diffusion, for which alone the exact engines have rules."""
+    if other := [kind.hook for kind in kinds_of(model) if kind not in USUAL_TERMS]:
+        raise NoExactFlow(f"{engine} cannot run the term {other[0]} of {type(model).__name__}.")
 
 
 class Recorded(NamedTuple):
@@ -98,6 +104,6 @@ class Solution:
         return result
 
 
-def stops_for(coefficients: Callable[[Array], object], t_end: float) -> Floats:
+def stops_for(t_end: float) -> Floats:
     """The times at which a step must end."""
     return np.linspace(0, t_end, 513)[1:]

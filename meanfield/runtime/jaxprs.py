@@ -14,7 +14,9 @@ CALLS = ("jit", "closed_call", "custom_jvp_call", "custom_vjp_call", "remat2", "
 """The primitives that do nothing but run an inner program once."""
 
 LAYOUT = {
-    **dict.fromkeys(("broadcast_in_dim", "reshape", "squeeze", "transpose", "slice", "rev", "split"), slice(1)),
+    **dict.fromkeys(
+        ("broadcast_in_dim", "reshape", "squeeze", "transpose", "slice", "rev", "split"), slice(1)
+    ),
     **dict.fromkeys(("unstack", "copy", "tile", "dynamic_slice", "gather"), slice(1)),
     **dict.fromkeys(("pad", "dynamic_update_slice"), slice(2)),
     **dict.fromkeys(("concatenate", "stack", "optimization_barrier"), slice(None)),
@@ -24,7 +26,9 @@ LAYOUT = {
 
 # JAX would compile a kernel for each new shape.
 _MOVES: dict[str, Callable[..., np.ndarray]] = {
-    "reshape": lambda x, new_sizes, dimensions, **_: x.transpose(dimensions or range(x.ndim)).reshape(new_sizes),
+    "reshape": lambda x, new_sizes, dimensions, **_: x.transpose(dimensions or range(x.ndim)).reshape(
+        new_sizes
+    ),
     "squeeze": lambda x, dimensions: x.squeeze(dimensions),
     "transpose": lambda x, permutation: x.transpose(permutation),
     "concatenate": lambda *parts, dimension: np.concatenate(parts, dimension),

@@ -162,7 +162,7 @@ def _apply(equation: JaxprEqn, operands: list[Structure]) -> list[Structure]:
     name, joined, count = equation.primitive.name, _join(operands), len(equation.outvars)
     if name in ("convert_element_type", "broadcast_in_dim") and linear_operands(equation):
         return operands
-    if joined.degree == 0 or equation.params.get("name") == overlooked.__name__:
+    if joined.degree == 0 or equation.params.get("name") == "overlooked":
         return [Structure()] * count
     if name in CALLS:
         return _walk(inner_programs(equation)[0], operands)
@@ -173,7 +173,9 @@ def _apply(equation: JaxprEqn, operands: list[Structure]) -> list[Structure]:
         return _scan(equation, operands)
     degree = _degree(equation, operands)
     rounds = name == "convert_element_type"
-    return [Structure(degree, joined.piecewise or (degree == math.inf and (name in PIECEWISE or rounds)))] * count
+    return [
+        Structure(degree, joined.piecewise or (degree == math.inf and (name in PIECEWISE or rounds)))
+    ] * count
 
 
 def _degree(equation: JaxprEqn, operands: list[Structure]) -> float:

@@ -89,7 +89,9 @@ class Algebra:
     def spend(self, terms: int) -> None:
         self.work += terms
         if self.work > MOST_TERMS:
-            raise NoExactFlow(f"The moment equations have more than {MOST_TERMS:,} terms, which is too large.")
+            raise NoExactFlow(
+                f"The moment equations have more than {MOST_TERMS:,} terms, which is too large."
+            )
 
     def multiply(self, first: Polynomial, second: Polynomial) -> Polynomial:
         if not (self.is_random or first.is_constant or second.is_constant):
@@ -107,7 +109,9 @@ class Algebra:
             result *= base
         return result
 
-    def apply(self, name: str, function: Function, inputs: Sequence[Polynomial], count: int = 1) -> list[Polynomial]:
+    def apply(
+        self, name: str, function: Function, inputs: Sequence[Polynomial], count: int = 1
+    ) -> list[Polynomial]:
         """The `count` results of a function that is no polynomial. It may not meet the state."""
         inputs = tuple(map(self._square_roots, inputs))
         if blocked := first_obstacle(inputs):
@@ -115,7 +119,11 @@ class Algebra:
         if any(part.varies_with_state for part in inputs):
             return [Polynomial(obstacle=f"applies {name} to the state")] * count
         if all(part.is_constant for part in inputs):
-            return [*map(Polynomial.constant, function(np.reshape([part.value for part in inputs], (-1, 1)))[:, 0])]
+            return [
+                *map(
+                    Polynomial.constant, function(np.reshape([part.value for part in inputs], (-1, 1)))[:, 0]
+                )
+            ]
         key = (function, *(frozenset(part) for part in inputs))
         if key not in self._results:
             self._results[key] = [self.number(Kind.RESULT, (len(self.variables),)) for _ in range(count)]

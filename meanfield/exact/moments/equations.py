@@ -19,8 +19,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from meanfield.core.model import MatrixNoise, Model, coefficients
+from meanfield.core.model import Model, coefficients
 from meanfield.core.state import flatten, unflatten
+from meanfield.core.terms import MatrixNoise
 from meanfield.exact.any_law import DEEPEST_NESTING, AnyLaw
 from meanfield.exact.moments.algebra import TIME, Algebra, Kind
 from meanfield.exact.moments.interpreter import Entries, as_polynomials, interpret
@@ -37,25 +38,31 @@ class MomentEquations:
     """A model and its monitors as polynomials, and the rate of any moment.
 
     Attributes:
-        monitors: by name, `means` and `variances` among them, arrays of polynomials in the unknowns. A `Residual` is its value less an integral.
+        monitors: by name, `means` and `variances` among them, arrays of polynomials in the unknowns.
+            A `Residual` is its value less an integral.
         integrals: for the unknown of each such integral, its value at t = 0 and its rate.
     """
 
     def __init__(self, model: Model, recorder: Recorder, dim: int, n: int | None) -> None:
         self.algebra, self.n = Algebra(dim, n), n
         self.drift, self.noise, values, rates = self._translate(model, recorder)
-        self.monitors = {name: self._observable(f"The monitor {name!r}", array) for name, array in values.items()}
+        self.monitors = {
+            name: self._observable(f"The monitor {name!r}", array) for name, array in values.items()
+        }
         self.integrals: dict[int, tuple[Polynomial, Polynomial]] = {}
         for name, rate in rates.items():
             value = self.monitors[name]
             rate = np.broadcast_to(self._observable(f"The rate of {name!r}", rate), value.shape)
             for index in np.ndindex(value.shape):
                 number = self.algebra.number(Kind.INTEGRAL, (name, index))
-                self.integrals[number] = value[index], rate[index]
+                self.integrals[number] = value.item(index), rate.item(index)
                 value[index] = value[index] - Polynomial.variable(number)
         self.rate = functools.cache(self._rate)
         self._moment_rate = functools.cache(self._chain_rule_rate)
-        self._velocity, self._spread = functools.cache(self._mean_velocity), functools.cache(self._covariation)
+        self._velocity, self._spread = (
+            functools.cache(self._mean_velocity),
+            functools.cache(self._covariation),
+        )
 
     def closure(self, polynomials: Iterable[Polynomial]) -> list[int]:
         """The unknowns that these polynomials need, with those that their rates need, and so on."""
@@ -71,14 +78,18 @@ class MomentEquations:
                     + (", where for finite n an average counts with its own degree." if self.n else ".")
                 )
             if len(found) > MOST_UNKNOWNS:
-                raise NoExactFlow(f"More than {MOST_UNKNOWNS:,} moments depend on one another, which is too large.")
+                raise NoExactFlow(
+                    f"More than {MOST_UNKNOWNS:,} moments depend on one another, which is too large."
+                )
             for unknown in self._unknowns_in([self.rate(heapq.heappop(waiting)[1])]) - found:
                 found.add(unknown)
                 heapq.heappush(waiting, (-degree(unknown), unknown))
         return sorted(found)
 
     def _unknowns_in(self, polynomials: Iterable[Polynomial]) -> set[int]:
-        return {leaf for part in polynomials for v in part.variables for leaf in self.algebra.leaves(v)} - {TIME}
+        return {leaf for part in polynomials for v in part.variables for leaf in self.algebra.leaves(v)} - {
+            TIME
+        }
 
     def _translate(self, model: Model, recorder: Recorder) -> tuple[Entries, Entries, Mapping, Mapping]:
         def traced(t: Array, z: Array, variables: Array) -> object:
@@ -102,7 +113,9 @@ class MomentEquations:
 
     def _require(self, what: str, polynomial: Polynomial) -> Polynomial:
         if polynomial.obstacle:
-            raise NoExactFlow(f"{what} {polynomial.obstacle}, so the moments do not close: that needs polynomials.")
+            raise NoExactFlow(
+                f"{what} {polynomial.obstacle}, so the moments do not close: that needs polynomials."
+            )
         return polynomial
 
     def _rate(self, unknown: int) -> Polynomial:
@@ -112,7 +125,8 @@ class MomentEquations:
         if kind is Kind.MOMENT:
             return self._moment_rate(key)
         chain = (
-            Polynomial.variable(*without(key, v)).scaled(key.count(v)) * self._moment_rate(self.algebra.variables[v].key)
+            Polynomial.variable(*without(key, v)).scaled(key.count(v))
+            * self._moment_rate(self.algebra.variables[v].key)
             for v in set(key)
         )
         rate = Polynomial.sum([*chain, self._finite_size_term(key)])

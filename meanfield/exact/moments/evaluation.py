@@ -73,7 +73,10 @@ class _Table:
         indices = [columns.setdefault(term[0], len(columns)) for part in polynomials for term in part]
         starts = np.cumsum([0, *(len(part.terms) for part in polynomials)])
         # A lone constant or variable is not rounded, so that a comparison with it is sharp.
-        is_copy = [len(p.terms) == 1 and (p.is_constant or p.terms[0][1:] == (1, 1)) and len(p.terms[0][0]) < 2 for p in polynomials]
+        is_copy = [
+            len(p.terms) == 1 and (p.is_constant or p.terms[0][1:] == (1, 1)) and len(p.terms[0][0]) < 2
+            for p in polynomials
+        ]
         numbers = np.reshape([term[1:] for part in polynomials for term in part], (-1, 2))
         numbers[np.repeat(is_copy, np.diff(starts)).astype(bool), 1] = 0
         self.coefficients, self.moduli, self.sizes = (
@@ -105,7 +108,8 @@ class _Layer:
             ends = ([next(places) for _ in operation.inputs], [rows[output] for output in operation.outputs])
             groups.setdefault(operation.function, []).append(ends)
         self.groups = [
-            (function, *(np.transpose(side) for side in zip(*ends, strict=True))) for function, ends in groups.items()
+            (function, np.transpose([inputs for inputs, _ in ends]), np.transpose([out for _, out in ends]))
+            for function, ends in groups.items()
         ]
 
     def run(self, variables: Floats, errors: Floats | None = None) -> None:

@@ -7,14 +7,21 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import ArrayLike
 
-from meanfield.core.laws import Law, checked_law
-from meanfield.core.model import Model, periods_of, prepared
+from meanfield.core.laws import Law, check_law
+from meanfield.core.model import Model, kinds_of, periods_of, prepare_model
 from meanfield.exact.integration import MAX_STEPS, System, integrate
 from meanfield.exact.moments.algebra import TIME, Kind
 from meanfield.exact.moments.equations import MOST_UNKNOWNS, MomentEquations
 from meanfield.exact.moments.evaluation import Evaluator
 from meanfield.exact.moments.start import Start
-from meanfield.exact.solution import SENSITIVITY_STEP, NoExactFlow, Recorded, Solution, stops_for
+from meanfield.exact.solution import (
+    SENSITIVITY_STEP,
+    NoExactFlow,
+    Recorded,
+    Solution,
+    refuse_other_terms,
+    stops_for,
+)
 from meanfield.monitors import Monitors, Recorder
 from meanfield.runtime.arguments import Floats, number, whole_number
 from meanfield.runtime.errors import NumericalError
@@ -104,13 +111,18 @@ def moment_refusal(model: Model, law: Law, monitors: Monitors = None, n: int | N
 class _Closure:
     """The closed system for one model, law and set of monitors. Building it raises if there is none."""
 
-    def __init__(self, model: Model, law: Law, n: int | None, monitors: Monitors, with_spreads: bool = False) -> None:
-        n, dim = None if n is None else whole_number("n", n), checked_law(law).dim
-        traced = prepared(model, dim)
+    def __init__(
+        self, model: Model, law: Law, n: int | None, monitors: Monitors, with_spreads: bool = False
+    ) -> None:
+        n, dim = None if n is None else whole_number("n", n), check_law(law).dim
+        traced = prepare_model(model, dim, kinds_of(model))
+        refuse_other_terms(model, "The moment flow")
         if any(periods_of(model, dim)):
             raise NoExactFlow("The moments of a periodic coordinate do not close.")
         if 2 * dim > MOST_UNKNOWNS:
-            raise NoExactFlow(f"The moment flow takes at most {MOST_UNKNOWNS // 2:,} coordinates; got {dim:,}.")
+            raise NoExactFlow(
+                f"The moment flow takes at most {MOST_UNKNOWNS // 2:,} coordinates; got {dim:,}."
+            )
         with tracing_advice():
             self.equations = MomentEquations(traced, Recorder(model, monitors), dim, n)
         self.algebra, self.monitors = self.equations.algebra, dict(self.equations.monitors)
@@ -141,7 +153,14 @@ class _Closure:
         rates, monitors = (Evaluator(self.algebra, unknowns, part) for part in (polynomials, self.entries))
         coordinates = [self._coordinates(unknown) for unknown in unknowns]
         # An error may take a variance below 0, where its root would be NaN.
-        lowest = np.array([0 if a and all(a.count(i) % 2 == 0 for i in a) and self.algebra.variables[v].kind is Kind.MOMENT else -np.inf for v, a in zip(unknowns, coordinates, strict=True)])
+        lowest = np.array(
+            [
+                0
+                if a and all(a.count(i) % 2 == 0 for i in a) and self.algebra.variables[v].kind is Kind.MOMENT
+                else -np.inf
+                for v, a in zip(unknowns, coordinates, strict=True)
+            ]
+        )
         system = System(
             lambda t, y: rates.values(t, np.where(y < lowest, -y, y) if rates.layers else y),
             lambda t, y: rates.errors(t, np.where(y < lowest, -y, y)),
@@ -149,17 +168,25 @@ class _Closure:
             cost=1 + sum(len(part.terms) + 10 for part in polynomials) / TERMS_PER_COST,
         )
         is_forced = any(TIME in self.algebra.leaves(v) for part in polynomials for v in part.variables)
-        stops = stops_for(None, t_end) if is_forced else np.array([t_end])
-        variances = {i: unknowns.index(v) for i, part in enumerate(self.variances) for v in part.variables & {*unknowns}}
+        stops = stops_for(t_end) if is_forced else np.array([t_end])
+        variances = {
+            i: unknowns.index(v)
+            for i, part in enumerate(self.variances)
+            for v in part.variables & {*unknowns}
+        }
 
         def observe(times: Floats, y: Floats, errors: Floats) -> Recorded:
             y = np.maximum(y, lowest)
             deviations = {i: np.sqrt(np.abs(y[:, place])) for i, place in variances.items()}
             ones = np.ones(len(times))
-            spreads = [math.prod((deviations.get(i, 0) for i in a), start=ones * bool(a)) for a in coordinates]
+            spreads = [
+                math.prod((deviations.get(i, 0) for i in a), start=ones * bool(a)) for a in coordinates
+            ]
             sizes = np.maximum(np.abs(y), np.reshape(spreads, (-1, len(times))).T)
             scales = monitors.errors(times, y, SENSITIVITY_STEP * sizes) / SENSITIVITY_STEP
-            return Recorded(*map(self._by_name, (monitors.values(times, y), monitors.errors(times, y, errors), scales)))
+            return Recorded(
+                *map(self._by_name, (monitors.values(times, y), monitors.errors(times, y, errors), scales))
+            )
 
         return Solution(integrate(system, stops, refinement, max_steps), observe)
 

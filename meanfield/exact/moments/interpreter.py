@@ -11,7 +11,7 @@ import numpy as np
 from jax import Array
 from jax.extend.core import JaxprEqn
 
-from meanfield.exact.any_law import AVERAGE, SPREAD, any_objective
+from meanfield.exact.any_law import AVERAGE, SPREAD
 from meanfield.exact.moments.algebra import Algebra, Function
 from meanfield.exact.moments.polynomials import Polynomial
 from meanfield.runtime import jaxprs
@@ -27,7 +27,10 @@ UFUNCS: dict[str, Callable[..., np.ndarray]] = {
     **{name: getattr(np, name) for name in ("exp", "expm1", "log", "log1p", "sqrt", "cbrt", "square", "abs")},
     **{name: getattr(np, name) for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh", "atan", "atan2")},
     **{name: getattr(np, name) for name in ("sign", "floor", "ceil", "pow")},
-    **{name: getattr(operator, name) for name in ("add", "sub", "mul", "neg", "lt", "le", "gt", "ge", "eq", "ne")},
+    **{
+        name: getattr(operator, name)
+        for name in ("add", "sub", "mul", "neg", "lt", "le", "gt", "ge", "eq", "ne")
+    },
     "and": operator.and_,
     "or": operator.or_,
     "not": operator.invert,
@@ -65,11 +68,13 @@ def _apply(algebra: Algebra, equation: JaxprEqn, operands: list[Entries]) -> lis
     name = equation.primitive.name
     if equation.primitive is SPREAD:
         return operands[1:]
-    if equation.params.get("name") == any_objective.__name__:
+    if equation.params.get("name") == "any_objective":
         return [_array([Polynomial(obstacle="weighs the law by exp(-beta J)")]).reshape(())]
     if name in jaxprs.CALLS:
         return interpret(algebra, jaxprs.inner_programs(equation)[0], operands)
-    if name in jaxprs.LAYOUT and all(index.dtype != object for index in jaxprs.index_operands(equation, operands)):
+    if name in jaxprs.LAYOUT and all(
+        index.dtype != object for index in jaxprs.index_operands(equation, operands)
+    ):
         if any(operand.dtype == object for operand in operands):
             operands[jaxprs.LAYOUT[name]] = map(as_polynomials, operands[jaxprs.LAYOUT[name]])
         return jaxprs.rearrange(equation, operands)
@@ -79,11 +84,16 @@ def _apply(algebra: Algebra, equation: JaxprEqn, operands: list[Entries]) -> lis
     algebra.spend(sum(math.prod(shape_of(variable)) for variable in equation.outvars))
     if any(dtype_of(variable).kind == "c" for variable in (*equation.invars, *equation.outvars)):
         return _split(equation, [Polynomial(obstacle="uses complex numbers")] * _count(equation))
-    if dtype_of(equation.outvars[0]).kind == "f" and (result := _arithmetic(algebra, equation, operands)) is not None:
+    if (
+        dtype_of(equation.outvars[0]).kind == "f"
+        and (result := _arithmetic(algebra, equation, operands)) is not None
+    ):
         return [result]
     if name in UFUNCS:
         function = _entrywise(name, tuple(map(dtype_of, equation.invars)))
-        return [_map(lambda *entries: algebra.apply(name, function, entries)[0], *map(as_polynomials, operands))]
+        return [
+            _map(lambda *entries: algebra.apply(name, function, entries)[0], *map(as_polynomials, operands))
+        ]
     varying = [k for k, operand in enumerate(operands) if not _is_fixed(algebra, operand)]
     if varying and name in ("scan", "cond"):
         return (_scan if name == "scan" else _cond)(algebra, equation, operands)
@@ -95,7 +105,9 @@ def _apply(algebra: Algebra, equation: JaxprEqn, operands: list[Entries]) -> lis
 def _is_fixed(algebra: Algebra, array: Entries) -> bool:
     """Whether any function may be applied to these entries: they depend on neither the state nor chance."""
     return array.dtype != object or not any(
-        entry.obstacle or entry.varies_with_state or (algebra.is_random and algebra.reads_law(entry.variables))
+        entry.obstacle
+        or entry.varies_with_state
+        or (algebra.is_random and algebra.reads_law(entry.variables))
         for entry in array.flat
     )
 
@@ -127,7 +139,9 @@ def _arithmetic(algebra: Algebra, equation: JaxprEqn, operands: list[Entries]) -
         level = (-1 - min(operands[0][0].variables)) // algebra.dim
         return _map(lambda integrand: algebra.average(integrand, level), as_polynomials(operands[1]))
     if name in ("reduce_sum", "reduce_prod"):
-        combine = Polynomial.sum if name == "reduce_sum" else functools.partial(functools.reduce, algebra.multiply)
+        combine = (
+            Polynomial.sum if name == "reduce_sum" else functools.partial(functools.reduce, algebra.multiply)
+        )
         rows = _fold(operands[0], (), params["axes"])[0]
         return _array([*map(combine, rows)]).reshape(shape_of(equation.outvars[0]))
     return None
@@ -200,7 +214,9 @@ def _scan(algebra: Algebra, equation: JaxprEqn, operands: list[Entries]) -> list
 def _cond(algebra: Algebra, equation: JaxprEqn, operands: list[Entries]) -> list[Entries]:
     branches = (interpret(algebra, branch, operands[1:]) for branch in jaxprs.inner_programs(equation))
     select = functools.partial(_select, algebra)
-    return [_map(select, *map(as_polynomials, (operands[0], *options))) for options in zip(*branches, strict=True)]
+    return [
+        _map(select, *map(as_polynomials, (operands[0], *options))) for options in zip(*branches, strict=True)
+    ]
 
 
 def _linear(algebra: Algebra, equation: JaxprEqn, operands: list[Entries]) -> list[Polynomial]:
@@ -222,13 +238,20 @@ def _linear(algebra: Algebra, equation: JaxprEqn, operands: list[Entries]) -> li
 
 
 def _opaque(
-    algebra: Algebra, equation: JaxprEqn, function: Callable[..., Sequence], operands: list[Entries], count: int = 0
+    algebra: Algebra,
+    equation: JaxprEqn,
+    function: Callable[..., Sequence],
+    operands: list[Entries],
+    count: int = 0,
 ) -> list[Polynomial]:
     """The entries of `function(operands)` as new variables, which JAX computes from the symbolic operands."""
     symbolic = [k for k, operand in enumerate(operands) if operand.dtype == object]
 
     def on_one_vector(vector: Array) -> Array:
-        arrays: list = [np.asarray(x, dtype_of(v)) if x.dtype != object else x for x, v in zip(operands, equation.invars, strict=True)]
+        arrays: list = [
+            np.asarray(x, dtype_of(v)) if x.dtype != object else x
+            for x, v in zip(operands, equation.invars, strict=True)
+        ]
         parts = jnp.split(vector, np.cumsum([operands[k].size for k in symbolic], dtype=int))
         for k, part in zip(symbolic, parts, strict=False):
             arrays[k] = _cast(part, dtype_of(equation.invars[k])).reshape(operands[k].shape)

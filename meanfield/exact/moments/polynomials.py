@@ -24,7 +24,9 @@ class Polynomial:
         merged: dict[Monomial, tuple[float, float]] = {}
         for monomial, coefficient, size in terms:
             known = merged.get(monomial)
-            merged[monomial] = (coefficient, size) if known is None else (known[0] + coefficient, known[1] + size)
+            merged[monomial] = (
+                (coefficient, size) if known is None else (known[0] + coefficient, known[1] + size)
+            )
         self.terms = tuple((monomial, c, size) for monomial, (c, size) in merged.items() if c)
         self.obstacle = obstacle
 

@@ -31,9 +31,13 @@ def moments_about(law: Law, centre: Floats) -> Moments:
         return functools.cache(lambda a: law.weights @ np.array([part(a) for part in parts]))
     if isinstance(law, Samples):
         offsets = law.points - centre
-        return functools.cache(lambda a: np.array([(p := law.weights * offsets[:, list(a)].prod(1)).sum(), abs(p).sum()]))
+        return functools.cache(
+            lambda a: np.array([(p := law.weights * offsets[:, list(a)].prod(1)).sum(), abs(p).sum()])
+        )
     if isinstance(law, Uniform):
-        return functools.cache(functools.partial(_uniform_moment, law.mean - centre, (law.high - law.low) / 2))
+        return functools.cache(
+            functools.partial(_uniform_moment, law.mean - centre, (law.high - law.low) / 2)
+        )
     if not isinstance(law, Gaussian):
         raise NoExactFlow(f"The moments of a {type(law).__name__} are not known in closed form.")
     cov = law.cov
@@ -54,7 +58,10 @@ def _uniform_moment(offsets: Floats, half_widths: Floats, a: Monomial) -> Sized:
     result = _sized(1)
     for i in set(a):
         power = a.count(i)
-        terms = (math.comb(power, k) * offsets[i] ** (power - k) * half_widths[i] ** k / (k + 1) for k in range(0, power + 1, 2))
+        terms = (
+            math.comb(power, k) * offsets[i] ** (power - k) * half_widths[i] ** k / (k + 1)
+            for k in range(0, power + 1, 2)
+        )
         result = result * sum(map(_sized, terms))
     return result
 
@@ -73,7 +80,9 @@ class Start:
         kind, key = self.algebra.variables[number]
         factors = [self.algebra.variables[v].key for v in key] if kind is Kind.EXPECTATION else [key]
         value, size = self._expectation(factors)
-        is_exact = isinstance(self.law, Gaussian) and self.n is None and len(factors) == 1 and len(factors[0]) < 3
+        is_exact = (
+            isinstance(self.law, Gaussian) and self.n is None and len(factors) == 1 and len(factors[0]) < 3
+        )
         return value, 0.0 if is_exact else ROUNDING * size
 
     def _expectation(self, factors: list[Monomial]) -> Sized:
@@ -89,7 +98,9 @@ class Start:
         """mean_i = law.mean_i + p_i, and c_a = sum over b <= a of binom(a, b) p_b (-p)^(a - b)."""
         if len(a) == 1:
             return [(self.law.mean[a[0]], []), (1.0, [a])]
-        return [(count * (-1.0) ** len(rest), [part, *((i,) for i in rest)]) for count, part, rest in _splits(a)]
+        return [
+            (count * (-1.0) ** len(rest), [part, *((i,) for i in rest)]) for count, part, rest in _splits(a)
+        ]
 
     def _of_averages(self, averages: tuple[Monomial, ...]) -> Sized:
         """E of a product of k averages: j distinct particles can be chosen in n (n - 1) ... (n - j + 1) ways."""

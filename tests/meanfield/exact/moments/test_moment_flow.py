@@ -64,9 +64,12 @@ def tensor_moments(model, law, n, order, t):
     drift = sum(pick.T @ model.a @ field for pick, field in zip(picks, fields, strict=True))
     noises = [pick.T @ b @ field for pick, field in zip(picks, fields, strict=True) for b in model.b]
     generator = sum(acting((i, drift)) for i in range(order))
-    generator += sum(acting((i, b), (j, b)) for b in noises for i, j in itertools.combinations(range(order), 2))
+    generator += sum(
+        acting((i, b), (j, b)) for b in noises for i, j in itertools.combinations(range(order), 2)
+    )
     start = sum(
-        law.weights[list(draw)].prod() * functools.reduce(np.kron, [np.append(law.points[list(draw)], 1)] * order)
+        law.weights[list(draw)].prod()
+        * functools.reduce(np.kron, [np.append(law.points[list(draw)], 1)] * order)
         for draw in itertools.product(range(len(law.points)), repeat=n)
     )
     return (expm(t * generator) @ start).reshape([size] * order)
@@ -87,7 +90,10 @@ def test_finite_n_matches_the_sde_of_all_particles(seed, dim, n):
 def test_the_squared_variance_of_three_particles():
     model, law = random_case(4, 1)
     form = (np.eye(3) - 1 / 3) / 3
-    truth = [np.einsum("ij,kl,ijkl", form, form, tensor_moments(model, law, 3, 4, t)[:3, :3, :3, :3]) for t in TIMES]
+    truth = [
+        np.einsum("ij,kl,ijkl", form, form, tensor_moments(model, law, 3, 4, t)[:3, :3, :3, :3])
+        for t in TIMES
+    ]
     assert_solves(model, law, lambda *arguments: variance(*arguments) ** 2, truth, n=3)
 
 
@@ -105,7 +111,9 @@ def test_the_limit_matches_the_raw_moment_equations(seed, dim):
 
     start = np.append(law.mean, law.cov + np.outer(law.mean, law.mean))
     truth = solve_ivp(rates, (0, 1), start, "DOP853", rtol=1e-13, atol=1e-13).y[:, -1]
-    flow = mf.moment_flow(model, law, t_end=1, monitors={"q": lambda m, t, mu: mu.mean(lambda z: jnp.outer(z, z))})
+    flow = mf.moment_flow(
+        model, law, t_end=1, monitors={"q": lambda m, t, mu: mu.mean(lambda z: jnp.outer(z, z))}
+    )
     assert np.append(flow.means[-1], flow.q[-1]) == pytest.approx(truth, rel=1e-10)
 
 
@@ -116,7 +124,10 @@ def test_the_limit_matches_the_raw_moment_equations(seed, dim):
         (mf.Uniform(1, 3), 24.2),
         (mf.PointMass(2), 16),
         (mf.Samples([1, 2], [3, 1]), 4.75),
-        (mf.Mixture([1, 1], [mf.Uniform(1, 3), mf.Mixture([1, 1], [mf.Gaussian(1, 2), mf.PointMass(1)])]), 18.6),
+        (
+            mf.Mixture([1, 1], [mf.Uniform(1, 3), mf.Mixture([1, 1], [mf.Gaussian(1, 2), mf.PointMass(1)])]),
+            18.6,
+        ),
     ],
 )
 @pytest.mark.parametrize("n", [None, 7])
@@ -153,7 +164,11 @@ def test_any_function_of_averages_closes_in_the_limit_only():
 @pytest.mark.parametrize("n", [None, 4])
 @pytest.mark.parametrize(
     "noise",
-    [lambda t, z, f: jnp.linalg.norm(z - f) / 2**0.5, lambda t, z, f: jnp.abs(z - f), lambda t, z, f: (z - f)[::-1]],
+    [
+        lambda t, z, f: jnp.linalg.norm(z - f) / 2**0.5,
+        lambda t, z, f: jnp.abs(z - f),
+        lambda t, z, f: (z - f)[::-1],
+    ],
 )
 def test_a_noise_whose_square_is_a_polynomial(noise, n):
     share = 1 - 1 / (n or np.inf)
@@ -175,7 +190,9 @@ def test_a_noise_whose_square_is_a_polynomial(noise, n):
     ],
 )
 def test_the_spelling_does_not_matter(field):
-    assert_solves(model_of(lambda t, z, f: -f, field=field), mf.Uniform([0, 0], 6), variance, 6 * np.exp(-2 * TIMES))
+    assert_solves(
+        model_of(lambda t, z, f: -f, field=field), mf.Uniform([0, 0], 6), variance, 6 * np.exp(-2 * TIMES)
+    )
 
 
 def test_a_triangular_system_closes_despite_its_degree():
@@ -222,9 +239,13 @@ def test_a_distance_to_a_target_is_not_lost_to_cancellation():
 
 def test_rounding_at_an_unstable_symmetric_state_shows_as_error():
     model, monitors = model_of(lambda t, z, f: jnp.tanh(2 * f) - z), {"q": first_mean}
-    _, errors, _ = moment_solution(model, mf.Samples([-0.3, 0.1, 0.2]), t_end=60, monitors=monitors).at([1, 60])
+    _, errors, _ = moment_solution(model, mf.Samples([-0.3, 0.1, 0.2]), t_end=60, monitors=monitors).at(
+        [1, 60]
+    )
     assert errors["q"][0] < 1e-13 < 0.5 < errors["q"][1]
-    values, errors, scales = moment_solution(model, mf.Gaussian(0, 4), t_end=60, monitors=monitors).at([0, 60])
+    values, errors, scales = moment_solution(model, mf.Gaussian(0, 4), t_end=60, monitors=monitors).at(
+        [0, 60]
+    )
     assert values["q"][1] == 0
     assert errors["q"][1] < 1e-100
     assert scales["q"][0] == pytest.approx(2)
