@@ -1,8 +1,11 @@
-"""A digest of a computation that is the same in every process: its operations, and every number that enters."""
+"""Telling traced computations apart: by their operations, and by every number that enters."""
 
+import dataclasses
 import functools
 import hashlib
-from collections.abc import Callable
+import itertools
+import types
+from collections.abc import Callable, Hashable
 from pathlib import Path
 
 import equinox as eqx
@@ -12,28 +15,72 @@ from jax.extend.core import JaxprEqn
 
 from meanfield.runtime.jaxprs import Program, walk
 
+CUSTOM_DERIVATIVES = ("custom_jvp_call", "custom_vjp_call")
+
 
 def fingerprint(function: Callable[..., object], *arguments: object) -> str:
-    """The digest of `function(*arguments)`, with all that it reads when traced, such as global variables."""
-    program = eqx.filter_make_jaxpr(function)(*arguments)[0]
-    return _digest([program, jax.tree.leaves(eqx.filter(arguments, eqx.is_array))])
+    """A digest of `function(*arguments)` that is the same in every process.
+
+    It covers all that the function reads when it is traced, such as closures and global variables.
+    """
+    program = eqx.filter_make_jaxpr(lambda *inputs: function(*inputs))(*arguments)[0]
+    description = describe([program, jax.tree.leaves(eqx.filter(arguments, eqx.is_array))])
+    return hashlib.sha256(repr(description).encode()).hexdigest()
 
 
-def _digest(value: object) -> str:
-    """A hash of the contents of `value`. Its printed form would omit constants and show addresses."""
-    if isinstance(value, Program):
-        inputs = [f"{at} {x.aval}" for at, x in enumerate(getattr(value, "jaxpr", value).invars)]
-        return _digest(walk(value, inputs, _digest_results, _digest))
+def describe(value: object, *, derivatives: bool = False) -> Hashable:
+    """Nested tuples that are equal only for equal programs. JAX's printed form omits their constants.
+
+    Args:
+        value: a traced program, an array, or a parameter of an operation.
+        derivatives: whether hand-written rules of differentiation count. They are traced only when they
+            are needed, so two rules are equal only if they are the same object.
+    """
+    if value is None or isinstance(value, str | int | float | complex | np.dtype):
+        return repr(value)
     if isinstance(value, list | tuple):
-        value = " ".join(map(_digest, value))
-    if isinstance(value, str | int | float) or hasattr(type(value), "__array__"):
-        return hashlib.sha256(as_numbers(value).tobytes()).hexdigest()
-    return ""
+        return tuple(describe(item, derivatives=derivatives) for item in value)
+    if isinstance(value, Program):
+        return _describe_program(value, derivatives)
+    if isinstance(value, jax.core.Tracer):
+        return _Object(object())
+    if hasattr(type(value), "__array__"):
+        array = as_numbers(value)
+        return array.dtype.str, array.shape, hashlib.sha256(array.tobytes()).digest()
+    if dataclasses.is_dataclass(value) and not isinstance(value, type) and callable(value):  # A callback.
+        return describe([getattr(value, field.name) for field in dataclasses.fields(value)])
+    if isinstance(value, types.FunctionType) and not (
+        value.__closure__ or value.__defaults__ or value.__kwdefaults__
+    ):
+        return _Object((value.__code__, id(value.__globals__)))
+    try:
+        hash(value)
+    except TypeError:
+        return _Object(object())
+    return _Object(value)
 
 
-def _digest_results(equation: JaxprEqn, operands: list[str]) -> list[str]:
-    digest = _digest([equation.primitive.name, operands, sorted(equation.params.items())])
-    return [f"{at} {digest}" for at in range(len(equation.outvars))]
+def _describe_program(program: Program, derivatives: bool) -> Hashable:
+    """Its inputs, operations and outputs, with the variables numbered in the order in which they appear."""
+    inputs, numbers = getattr(program, "jaxpr", program).invars, itertools.count()
+    operations: list[Hashable] = []
+
+    def apply(equation: JaxprEqn, operands: list[Hashable]) -> list[Hashable]:
+        parameters = sorted(equation.params.items())
+        if equation.primitive.name in CUSTOM_DERIVATIVES and not derivatives:
+            parameters = [("call_jaxpr", equation.params["call_jaxpr"])]
+        operations.append((equation.primitive.name, *operands, describe(parameters, derivatives=derivatives)))
+        return [next(numbers) for _ in equation.outvars]
+
+    outputs = walk(program, [next(numbers) for _ in inputs], apply, describe)
+    return tuple(x.aval.str_short() for x in inputs), tuple(operations), tuple(outputs)
+
+
+@dataclasses.dataclass(frozen=True)
+class _Object:
+    """Compared within a process, and left out of a fingerprint."""
+
+    value: Hashable = dataclasses.field(repr=False)
 
 
 def is_key(value: object) -> bool:

@@ -6,6 +6,7 @@ import dataclasses
 import inspect
 import sys
 import textwrap
+import types
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -14,7 +15,7 @@ import jax
 import numpy as np
 
 from meanfield.core.laws import PointMass
-from meanfield.runtime.purity import is_library
+from meanfield.runtime.compilation.outlines import OUR_PACKAGES
 from meanfield.runtime.tracing import as_code
 
 LAMBDA = "<lambda>"
@@ -150,7 +151,13 @@ def _library_home(value: Any) -> str | None:
     """The installed module that `value` can be imported from by its own name."""
     module = sys.modules.get(getattr(value, "__module__", ""))
     name = getattr(value, "__name__", "")
-    if module is None or getattr(module, name, None) is not value or not is_library(module.__name__):
+    if module is None or getattr(module, name, None) is not value or not _is_installed(module):
         return None
     package = module.__name__.partition(".")[0]
     return package if getattr(sys.modules[package], name, None) is value else module.__name__
+
+
+def _is_installed(module: types.ModuleType) -> bool:
+    """Whether the module is ours, Python's or an installed one, so that a script can import it anywhere."""
+    package, path = module.__name__.partition(".")[0], str(getattr(module, "__file__", ""))
+    return package != "__main__" and (package in OUR_PACKAGES | sys.stdlib_module_names or "-packages" in path)

@@ -1,0 +1,173 @@
+"""Compiling a function of a model, and keeping the programs that were used last."""
+
+import contextlib
+import functools
+import threading
+import weakref
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, NamedTuple
+
+import equinox as eqx
+import jax
+import numpy as np
+from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
+from jax.tree_util import PyTreeDef
+from jaxtyping import PyTree
+
+from meanfield.runtime.compilation.outlines import Outline, is_fixed
+from meanfield.runtime.compilation.watching import Call, Recorder, own_members, replay
+from meanfield.runtime.fingerprints import describe
+
+# XLA's CPU backend drops optimisation barriers before it fuses, and then recomputes every stencil for each
+# of its readers: keeping them makes the grid three times as fast. Tree reductions only add kernels here.
+# Hoisting makes one kernel of a loop over a handful of particles, and fails on a barrier inside it.
+SKIPPED_PASSES = "cse_barrier_expander,tree_reduction_rewriter,small-while-loop-hoisting"
+CPU_OPTIONS: dict[str, Any] = {"xla_disable_hlo_passes": SKIPPED_PASSES}
+# The older code generator compiles in 60% of the time, but runs a network 1.6 to 3.6 times as slowly.
+QUICK_TO_COMPILE = {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}
+
+# A program takes about 5 MB and 100 memory maps, of which Linux allows a process 65,530.
+MOST_PROGRAMS = 128
+MOST_VERSIONS = 12
+"""Of one function with the same arguments: a loop over new constants must not crowd out all the rest."""
+
+
+class Program(NamedTuple):
+    """A compiled function of flat arrays, and the structure of its result."""
+
+    run: Callable[..., list[jax.Array]]
+    result: PyTreeDef
+
+
+class Version(NamedTuple):
+    """What the user's code computed in the calls that a trace made into it."""
+
+    outline: Hashable
+    calls: tuple[Call, ...] | None
+    behaviour: Hashable
+
+
+class Cache:
+    """The programs that were used last, by the version of the code that they came from."""
+
+    def __init__(self) -> None:
+        self._programs: dict[Hashable, dict[Version, Program]] = {}
+        self._by_contents: weakref.WeakValueDictionary[Hashable, Any] = weakref.WeakValueDictionary()
+        self._lock = threading.Lock()
+
+    def latest_calls(self, outline: Hashable) -> tuple[Call, ...] | None:
+        """The calls into the user's code that this outline made last; None if they cannot be repeated."""
+        with self._lock:
+            return next((version.calls for version in reversed(self._programs.get(outline, {}))), None)
+
+    def find(self, version: Version) -> Program | None:
+        with self._lock:
+            program = self._programs.get(version.outline, {}).get(version)
+        return program and self.keep(version, program)
+
+    def keep(self, version: Version, program: Program) -> Program:
+        """Make `program` the latest, and drop the oldest beyond the limits."""
+        with self._lock:
+            versions = self._programs[version.outline] = self._programs.pop(version.outline, {})
+            versions.pop(version, None)
+            versions[version] = program
+            if len(versions) > MOST_VERSIONS:
+                del versions[next(iter(versions))]
+            while sum(map(len, self._programs.values())) > MOST_PROGRAMS:
+                del self._programs[next(iter(self._programs))]
+        return program
+
+    def compile(self, traced: ClosedJaxpr, network: bool) -> Callable[..., list[jax.Array]]:
+        """The compiled form of `traced`, shared with every equal program that is still kept."""
+        if (run := self._by_contents.get(contents := (describe(traced), network))) is None:
+            # Copies, since the user may change an array, and JAX remembers the precision of one that lives on.
+            constants = [np.array(c) if isinstance(c, np.ndarray) else c for c in traced.consts]
+            is_cpu = jax.default_backend() == "cpu"
+            options = CPU_OPTIONS | ({} if network else QUICK_TO_COMPILE) if is_cpu else None
+            function = jaxpr_as_fun(ClosedJaxpr(traced.jaxpr, constants))
+            run = self._by_contents[contents] = jax.jit(function, compiler_options=options)
+        return run
+
+
+CACHE = Cache()
+
+
+def compiled(function: Callable[..., Any], owner: PyTree, *, network: bool = False) -> Callable[..., Any]:
+    """`function(owner, *arrays)` as a compiled function of the arrays.
+
+    Its first call with each shape traces the user's code again, to see whether that has changed. Later calls
+    are as cheap as those of `jax.jit`, so call `compiled` itself outside a loop.
+
+    Args:
+        owner: any pytree. Its arrays are inputs of the program, so other numbers need no new one.
+        network: marks the rollout of a policy, which repays a longer compilation.
+    """
+    leaves, structure = jax.tree.flatten(owner)
+    arrays, programs = list(filter(eqx.is_array, leaves)), {}
+
+    def bind(arguments: PyTreeDef, inputs: Sequence[object]) -> Callable[[], object]:
+        rest = iter(inputs)
+        filled = structure.unflatten([next(rest) if eqx.is_array(leaf) else leaf for leaf in leaves])
+        return functools.partial(function, filled, *arguments.unflatten(rest))
+
+    def call(*args: PyTree) -> PyTree:
+        if jax.config.jax_disable_jit:  # type: ignore[attr-defined]
+            return function(owner, *args)
+        inputs, arguments = jax.tree.flatten(args)
+        if (program := programs.get(signature := (arguments, *map(_type_of, inputs)))) is None:
+            program = _program(functools.partial(bind, arguments), [*arrays, *inputs], network)
+            programs[signature] = program
+        return program.result.unflatten(program.run(*arrays, *inputs))
+
+    return call
+
+
+def _type_of(array: Any) -> Hashable:
+    return (array.shape, array.dtype) if isinstance(array, np.ndarray | np.generic) else jax.typeof(array)
+
+
+Binder = Callable[[Sequence[object]], Callable[[], object]]
+
+
+def _program(bind: Binder, inputs: list[Any], network: bool) -> Program:
+    """The program of `bind(inputs)()`: a kept one if the user's code still does the same, or else a new one."""
+    outline = Outline(bind([...] * len(inputs)))
+    members = frozenset((kind, own_members(kind)) for kind in outline.classes if not is_fixed(kind))
+    settings = jax.config.jax_enable_x64, jax.config.jax_default_matmul_precision, network  # type: ignore[attr-defined]
+    key = (outline.root, members, *map(_type_of, inputs), *settings)
+
+    def version(calls: tuple[Call, ...] | None) -> Version | None:
+        with contextlib.suppress(Exception):  # The full trace will say what is wrong with the code.
+            return None if calls is None else Version(key, calls, replay(calls, outline.callables))
+        return None
+
+    if (known := version(CACHE.latest_calls(key))) and (program := CACHE.find(known)):
+        return program
+    if outline.is_whole and (members or outline.callables):
+        traced, result, calls = _trace_watching(bind, inputs)
+    else:
+        traced, result = _trace(lambda *arrays: bind(arrays)(), inputs)
+        calls = () if outline.is_whole else None
+    program = Program(CACHE.compile(traced, network), result)
+    # Code that cannot be replayed is traced whole each time, and kept only to spare its compilation.
+    return CACHE.keep(version(calls) or Version(program.run, None, None), program)
+
+
+def _trace(function: Callable[..., object], inputs: list[Any]) -> tuple[ClosedJaxpr, PyTreeDef]:
+    traced, shapes = jax.make_jaxpr(function, return_shape=True)(*inputs)
+    return traced, jax.tree.structure(shapes)
+
+
+def _trace_watching(
+    bind: Binder, inputs: list[Any]
+) -> tuple[ClosedJaxpr, PyTreeDef, tuple[Call, ...] | None]:
+    recorders: list[Recorder] = []
+
+    def watched(*arrays: jax.Array) -> object:
+        recorders.append(Recorder(bind(arrays)))
+        return recorders[0].run()
+
+    # If the stand-ins are at fault, a plain trace succeeds. If not, it raises the error without them.
+    with contextlib.suppress(Exception):
+        return *_trace(watched, inputs), tuple(recorders[0].calls) if recorders[0].is_whole else None
+    return *_trace(lambda *arrays: bind(arrays)(), inputs), None
