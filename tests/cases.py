@@ -1,7 +1,9 @@
 """Models and reference values that several test files use."""
 
+import contextlib
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 
@@ -114,3 +116,19 @@ ORACLES = {
         ],
     ),
 }
+
+
+@contextlib.contextmanager
+def compilations():
+    """A list that gains an entry for each program that JAX prepares for compilation."""
+
+    def note(event, seconds, **details):
+        if event.endswith("jaxpr_to_mlir_module_duration"):
+            seen.append(details)
+
+    seen = []
+    jax.monitoring.register_event_duration_secs_listener(note)
+    try:
+        yield seen
+    finally:
+        jax.monitoring.unregister_event_duration_listener(note)

@@ -1,7 +1,8 @@
-"""Double precision for our own calls, without touching the user's JAX configuration."""
+"""Double precision and JAX's default rules for our own calls, without changing the user's configuration."""
 
+import contextlib
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import ParamSpec, TypeVar
 
 import jax
@@ -9,16 +10,41 @@ import jax
 P = ParamSpec("P")
 T = TypeVar("T")
 
+# Our code broadcasts, mixes types, signals by NaN and returns NumPy; a seed must always mean the same draws.
+DEFAULTS: dict[Callable[..., contextlib.AbstractContextManager[object]], object] = {
+    jax.numpy_rank_promotion: "allow",
+    jax.numpy_dtype_promotion: "standard",
+    jax.debug_nans: False,
+    jax.debug_infs: False,
+    jax.debug_key_reuse: False,
+    jax.check_tracer_leaks: False,
+    jax.transfer_guard: "allow",
+    jax.default_matmul_precision: None,
+    jax.default_prng_impl: "threefry2x32",
+    jax.threefry_partitionable: True,
+}
+
+
+@contextlib.contextmanager
+def default_settings() -> Iterator[None]:
+    """JAX's default rules and no ambient mesh, in this thread. The precision and the device stay the user's."""
+    with contextlib.ExitStack() as stack:
+        for setting, value in DEFAULTS.items():
+            stack.enter_context(setting(value))
+        if not jax.sharding.get_abstract_mesh().empty:  # `set_mesh` raises inside a trace.
+            stack.enter_context(jax.set_mesh(None))
+        yield
+
 
 def in_float64(function: Callable[P, T]) -> Callable[P, T]:
-    """Run `function` with 64-bit JAX types.
+    """Run `function` with 64-bit JAX types and `default_settings`.
 
     It should return NumPy: a JAX array that leaves the call falls to float32 in later arithmetic.
     """
 
     @functools.wraps(function)
     def wrapped(*args: P.args, **kwargs: P.kwargs) -> T:
-        with jax.enable_x64(True):
+        with jax.enable_x64(True), default_settings():
             return function(*args, **kwargs)
 
     return wrapped

@@ -5,7 +5,10 @@ from collections.abc import Callable
 import jax
 import numpy as np
 
+from meanfield.runtime.compilation import unrecorded
 
+
+@unrecorded()
 def require_repeatable(function: Callable[[], object]) -> None:
     """Raise if tracing `function` twice gives two programs, as it does when it draws from NumPy."""
     first, second = (jax.make_jaxpr(lambda: function())() for _ in range(2))

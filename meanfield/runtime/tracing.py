@@ -21,9 +21,11 @@ def with_traced_numbers(value: Any, name: str = "value") -> Any:
         clone = object.__new__(type(value))
         for field in dataclasses.fields(value):
             item = getattr(value, field.name)
-            is_size = isinstance(item, int) and field.type in (int, "int", int | None, "int | None")
-            keep = is_size or field.metadata.get("static")
-            object.__setattr__(clone, field.name, item if keep else with_traced_numbers(item, field.name))
+            if field.type in (int, "int", int | None, "int | None") and _is_integer(item):
+                item = np.asarray(item).item()
+            elif not field.metadata.get("static"):
+                item = with_traced_numbers(item, field.name)
+            object.__setattr__(clone, field.name, item)
         return clone
     if isinstance(value, dict):
         return {key: with_traced_numbers(item, key) for key, item in value.items()}
@@ -35,11 +37,19 @@ def with_traced_numbers(value: Any, name: str = "value") -> Any:
     return value
 
 
+def _is_integer(value: Any) -> bool:
+    return isinstance(value, int) or (
+        np.issubdtype(getattr(value, "dtype", float), np.integer) and not value.shape
+    )
+
+
 def _is_numeric(value: Any) -> bool:
     if type(value) in (list, tuple):
         return all(map(_is_numeric, value)) and len({np.shape(item) for item in value}) == 1
     if isinstance(value, np.ndarray | Array):
         return value.dtype.kind == "f"
+    if hasattr(type(value), "__array__") and hasattr(value, "dtype"):  # From xarray or pandas.
+        return value.dtype.kind in "fiu"
     return isinstance(value, numbers.Real) and not isinstance(value, bool)
 
 

@@ -12,6 +12,7 @@ from meanfield.core.measure import Measure
 from meanfield.core.model import Model, coefficients_in_field
 from meanfield.core.state import State, at_each, flatten, layout_of, unflatten
 from meanfield.runtime.arguments import Floats
+from meanfield.runtime.compilation import unrecorded
 from meanfield.runtime.errors import NumericalError
 from particles.engine.schemes import Scheme
 
@@ -24,6 +25,7 @@ class UnstableStep(NumericalError):
     """A shorter step would help."""
 
 
+@unrecorded()
 def drift_jacobians(model: Model, t: Array, mu: Measure) -> Array:
     """`(2, particle, k, k)`: the drift's Jacobians at a few particles, in the first coordinates of each part.
 

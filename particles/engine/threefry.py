@@ -20,7 +20,7 @@ def key(data: Array) -> Array:
 
 
 def _encrypted(key: Array, counter: Array) -> tuple[Array, Array]:
-    first, second = jax.random.key_data(key)
+    first, second = jax.random.key_data(key)[:2]  # The keys of other generators are longer.
     keys = (first, second, first ^ second ^ _PARITY)
     x, y = first, counter + second
     for group in range(5):

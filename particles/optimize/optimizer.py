@@ -15,6 +15,7 @@ from meanfield.core.measure import Measure
 from meanfield.core.schedules import at_time
 from meanfield.core.state import State, position
 from meanfield.runtime.arguments import number, whole_number
+from meanfield.runtime.precision import default_settings
 from particles.engine.increments import Sampler, centred, gaussian
 from particles.engine.threefry import fold_in
 from particles.optimize.schedules import EffectiveSize, Geometric, Schedule, Staircase
@@ -73,6 +74,7 @@ class Optimizer(eqx.Module):
     noise: Sampler = gaussian
     centred: bool = eqx.field(static=True, default=True)
 
+    @default_settings()
     def init(self, key: Array, start: ArrayLike, spread: ArrayLike | None = None) -> Agents:
         """Agents at rest: at the rows of `start` `(agents, D)`, or scattered about `start` `(D,)`.
 
@@ -91,10 +93,12 @@ class Optimizer(eqx.Module):
         consensus = start if start.ndim == 1 else start.mean(0)
         return Agents(zero, key, points, consensus, jnp.zeros((), start.dtype), zero, memory)
 
+    @default_settings()
     def ask(self, state: Agents) -> Array:
         """The points to evaluate, `(batch, D)`. Asking again gives the same ones."""
         return self._batch(state).T
 
+    @default_settings()
     def tell(self, state: Agents, values: ArrayLike) -> Agents:
         """The next state, given the objective `(batch,)` at the points that `ask` gave.
 

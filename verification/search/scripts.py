@@ -160,4 +160,6 @@ def _library_home(value: Any) -> str | None:
 def _is_installed(module: types.ModuleType) -> bool:
     """Whether the module is ours, Python's or an installed one, so that a script can import it anywhere."""
     package, path = module.__name__.partition(".")[0], str(getattr(module, "__file__", ""))
-    return package != "__main__" and (package in OUR_PACKAGES | sys.stdlib_module_names or "-packages" in path)
+    return package != "__main__" and (
+        package in OUR_PACKAGES | sys.stdlib_module_names or "-packages" in path
+    )

@@ -6,5 +6,6 @@ it during the first trace, and repeats them later. `programs` keeps the results.
 """
 
 from meanfield.runtime.compilation.programs import compiled
+from meanfield.runtime.compilation.watching import unrecorded
 
-__all__ = ["compiled"]
+__all__ = ["compiled", "unrecorded"]

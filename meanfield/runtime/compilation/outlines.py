@@ -81,9 +81,7 @@ class Outline:
         if isinstance(value, type):
             self.is_whole &= is_fixed(value) or _is_plain_tuple(value)
             return Node(_constant, (type, value))
-        if kind in (tuple, list) or (
-            hasattr(kind, "_fields") and (is_fixed(kind) or _is_plain_tuple(kind))
-        ):
+        if kind in (tuple, list) or (hasattr(kind, "_fields") and (is_fixed(kind) or _is_plain_tuple(kind))):
             return self._node(_sequence, kind, value)
         if kind is dict:
             return self._node(_dictionary, None, value.items())
@@ -184,7 +182,9 @@ def _dictionary(label: None, parts: Parts, *items: tuple[Hashable, object]) -> o
     return dict(items)
 
 
-def _partial(label: None, parts: Parts, function: Callable[..., object], args: tuple, keywords: dict) -> object:
+def _partial(
+    label: None, parts: Parts, function: Callable[..., object], args: tuple, keywords: dict
+) -> object:
     return functools.partial(function, *args, **keywords)
 
 

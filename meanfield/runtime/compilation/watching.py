@@ -1,12 +1,13 @@
 """Recording the calls that a trace makes into the user's code, and tracing those calls alone later on."""
 
 import collections
+import contextlib
 import contextvars
 import dataclasses
 import functools
 import types
-from collections.abc import Callable, Hashable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from typing import NamedTuple
 
 import equinox as eqx
 import jax
@@ -36,7 +37,7 @@ class Recorder:
 
     def __init__(self, function: Callable[[], object]) -> None:
         self._outline = Outline(function)
-        self._is_in_users_code = False
+        self.is_paused = False
         self.calls: dict[Call, None] = {}
         self.is_whole = self._outline.is_whole
 
@@ -52,16 +53,13 @@ class Recorder:
         """Note a call, and make it."""
         # Other arguments, such as a measure, are not copied: the engine may be watching them in turn.
         originals = [self.original(arg) if self._is_part(arg) else arg for arg in args]
-        if self._is_in_users_code:
+        if self.is_paused:
             return function(*originals, **keywords)
         call = self._examine((function, args, keywords))
         arrays = (jax.ShapeDtypeStruct(x.shape, x.dtype, weak_type=x.weak_type) for x in call.arrays)
         self.calls[Call(call.root, tuple(arrays))] = None
-        self._is_in_users_code = True
-        try:
+        with unrecorded():  # Repeating this call repeats those that it makes.
             result = function(*originals, **keywords)
-        finally:
-            self._is_in_users_code = False
         self.is_whole &= all(map(is_fixed, self._examine(result).classes))
         return result
 
@@ -78,6 +76,19 @@ class Recorder:
         outline = Outline(value)
         self.is_whole &= outline.is_whole and not outline.callables
         return outline
+
+
+@contextlib.contextmanager
+def unrecorded() -> Iterator[None]:
+    """For diagnostics that call the same code as the computation itself: warm calls need not trace it twice."""
+    if (recorder := _RECORDER.get()) is None or recorder.is_paused:
+        yield
+        return
+    recorder.is_paused = True
+    try:
+        yield
+    finally:
+        recorder.is_paused = False
 
 
 def replay(calls: Sequence[Call], callables: Sequence[object]) -> Hashable:
@@ -141,7 +152,9 @@ def _watched_class(kind: type) -> type:
 @functools.cache
 def _subclass(kind: type, members: frozenset[str]) -> type:
     namespace: dict[str, object] = {name: property(functools.partial(_read, name=name)) for name in members}
-    return type(kind)(kind.__name__, (kind,), namespace | {"_stands_for": kind, "__module__": kind.__module__})
+    return type(kind)(
+        kind.__name__, (kind,), namespace | {"_stands_for": kind, "__module__": kind.__module__}
+    )
 
 
 def _read(owner: object, name: str) -> object:

@@ -12,6 +12,7 @@ import numpy as np
 from meanfield.runtime.arguments import Floats, one_of, require_memory
 from meanfield.runtime.checkpoints import Checkpoint, Location
 from meanfield.runtime.compilation import compiled
+from meanfield.runtime.precision import default_settings
 from meanfield.runtime.tracing import tracing_advice, with_traced_numbers
 from particles import optimize
 from particles.control.core.recipe import Recipe
@@ -84,7 +85,7 @@ def train(
         raise ValueError("devices needs a compiled simulator; an Environment runs in Python.")
     identity = {"method": method, "preset": preset, "seed": seed, "double_precision": double_precision}
     kept = Checkpoint(checkpoint, problem=problem, **identity, **dataclasses.asdict(recipe))
-    with jax.enable_x64(double_precision), tracing_advice():
+    with jax.enable_x64(double_precision), default_settings(), tracing_advice():
         task, rng = problem.with_steps(recipe.steps), make_generator(seed, TRAINING)
         optimizer = _make_optimizer(recipe, method, preset)
         build = _make_builder(task, policy, recipe, rng)

@@ -1,9 +1,9 @@
 """Sweeps, success rates and gradients, on a model with closed forms."""
 
-import jax.numpy as jnp
 import numpy as np
 import pytest
 import xarray
+from cases import compilations
 from scipy.stats import binomtest, norm
 
 import meanfield as mf
@@ -38,18 +38,14 @@ def by_pull(f):
     return f(1 + 1e-20j).imag * 1e20
 
 
-def test_a_sweep_is_labelled_and_traces_its_model_once():
-    traces = []
-
-    def counted(model, t, mu):
-        traces.append(None)
-        return jnp.zeros(())
-
-    options = {"t_end": 1, "monitors": {"counted": counted}}
+def test_a_sweep_is_labelled_and_compiles_its_model_once():
+    options = {"t_end": 1, "monitors": {"cube": lambda model, t, mu: mu.mean(lambda z: z**3)}}
     mf.exact_flow(Herd(), LAW, **options)
-    once = len(traces)
-    runs = mf.sweep(mf.exact_flow, Herd(), LAW, {"pull": [2, 1], "sigma": np.array([0.1, 0.7, 1])}, **options)
-    assert len(traces) == once
+    with compilations() as seen:
+        runs = mf.sweep(
+            mf.exact_flow, Herd(), LAW, {"pull": [2, 1], "sigma": np.array([0.1, 0.7, 1])}, **options
+        )
+    assert not seen
     assert runs.variances.dims == ("pull", "sigma", "time", "component")
     np.testing.assert_allclose(runs.variances[..., -1, 0], variance(runs.pull, runs.sigma), rtol=1e-9)
 

@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from cases import ORACLE_TIMES, ORACLES, Circle, Correlated, Herd, Linear, mcbo, oracle_columns
+from cases import ORACLE_TIMES, ORACLES, Circle, Correlated, Herd, Linear, compilations, mcbo, oracle_columns
 from scipy import stats
 
 import meanfield as mf
@@ -180,18 +180,13 @@ def test_an_offset_objective_changes_nothing_and_the_configuration_stays():
     assert not jax.config.jax_enable_x64
 
 
-def test_changing_numbers_does_not_trace_again():
-    traces = []
-
-    class Counted(Linear):
-        def drift(self, t, z, field):
-            traces.append(1)
-            return super().drift(t, z, field)
-
-    run(Counted())
-    first = len(traces)
-    run(Counted(rate=2, sigma=0.1), seed=5, dt=0.02, t_end=3, times=[1, 2])
-    assert len(traces) == first
+def test_changing_numbers_does_not_compile_again():
+    run(Linear())
+    with compilations() as seen:
+        run(Linear(rate=2, sigma=0.1), seed=5, dt=0.02, t_end=3, times=[1, 2])
+        assert not seen
+        run(Linear(), n=13)
+        assert seen
 
 
 def test_a_named_state_of_ones_own():

@@ -14,7 +14,7 @@ from meanfield.core import cloud
 from meanfield.core.schedules import at_time
 from meanfield.fokker_planck.space import fluxes
 from meanfield.models.momentum_cbo import Phase
-from meanfield.runtime import compilation
+from meanfield.runtime.compilation import programs
 from particles.engine import increments, schemes
 from verification import check
 from verification.catalogue import select
@@ -148,7 +148,7 @@ FAULTS = {
 @pytest.fixture
 def plant(monkeypatch):
     """Programs compiled with a fault must not outlive it, nor may sound ones hide it."""
-    monkeypatch.setattr(compilation, "_compiler", functools.cache(compilation._compiler.__wrapped__))
+    monkeypatch.setattr(programs, "CACHE", programs.Cache())
     return lambda owner, *rest: (monkeypatch.setitem if isinstance(owner, dict) else monkeypatch.setattr)(
         owner, *rest
     )
