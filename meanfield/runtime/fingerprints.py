@@ -72,7 +72,8 @@ def _describe_program(program: Program, derivatives: bool) -> Hashable:
         operations.append((equation.primitive.name, *operands, describe(parameters, derivatives=derivatives)))
         return [next(numbers) for _ in equation.outvars]
 
-    outputs = walk(program, [next(numbers) for _ in inputs], apply, describe)
+    arguments: list[Hashable] = [next(numbers) for _ in inputs]
+    outputs = walk(program, arguments, apply, describe)
     return tuple(x.aval.str_short() for x in inputs), tuple(operations), tuple(outputs)
 
 

@@ -17,7 +17,7 @@ from meanfield.runtime.fingerprints import describe
 OUR_PACKAGES = frozenset({"meanfield", "particles", "verification"})
 FIXED_PACKAGES = OUR_PACKAGES | {"builtins", "_operator", "equinox", "jax", "jaxlib", "numpy"}
 """Their functions read nothing that a user edits, so the function itself identifies what it computes."""
-ATOMS = frozenset({type(None), type(...), bool, int, str, bytes})
+ATOMS = frozenset({type(None), type(...), type(NotImplemented), bool, int, str, bytes})
 
 
 class Parts(NamedTuple):
@@ -32,7 +32,7 @@ class Node(NamedTuple):
     """`make(label, parts, *children)` is the value."""
 
     make: Callable[..., object]
-    label: Hashable
+    label: object
     children: tuple["Node", ...] = ()
 
     def build(self, parts: Parts) -> Any:
@@ -94,7 +94,8 @@ class Outline:
         return self._node(_instance, (kind, tuple(vars(value))), vars(value).values())
 
     def _leaf(self, value: Any) -> Node:
-        if is_fixed(value) if callable(value) else is_fixed(type(value)) and isinstance(value, Hashable):
+        is_data = not callable(value) or isinstance(value, jax.sharding.Mesh)
+        if is_fixed(type(value)) and isinstance(value, Hashable) if is_data else is_fixed(value):
             return Node(_constant, (type(value), value))
         if isinstance(value, types.MethodType) and _is_ours(value.__func__):
             return self._node(_method, value.__func__, [value.__self__])
@@ -105,13 +106,13 @@ class Outline:
                 _closure, (value.__code__, module), (value.__defaults__, value.__kwdefaults__, *cells)
             )
         extends_ours = any(map(_is_ours, type(value).__mro__))
-        if not callable(value) or extends_ours or not jax.tree_util.all_leaves([value]):
+        if is_data or extends_ours or not jax.tree_util.all_leaves([value]):
             return self._opaque(value)
         self.callables.append(value)
         source = value.__code__ if isinstance(value, types.FunctionType) else type(value)
         return Node(_callable, (len(self.callables) - 1, source))
 
-    def _node(self, make: Callable[..., object], label: Hashable, children: Iterable[object]) -> Node:
+    def _node(self, make: Callable[..., object], label: object, children: Iterable[object]) -> Node:
         return Node(make, label, tuple(map(self._outline, children)))
 
     def _opaque(self, value: object) -> Node:

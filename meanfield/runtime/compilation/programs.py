@@ -103,12 +103,13 @@ def compiled(function: Callable[..., Any], owner: PyTree, *, network: bool = Fal
         network: marks the rollout of a policy, which repays a longer compilation.
     """
     leaves, structure = jax.tree.flatten(owner)
-    arrays, programs = list(filter(eqx.is_array, leaves)), {}
+    arrays = list(filter(eqx.is_array, leaves))
+    programs: dict[Hashable, Program] = {}
 
     def bind(arguments: PyTreeDef, inputs: Sequence[object]) -> Callable[[], object]:
         rest = iter(inputs)
         filled = structure.unflatten([next(rest) if eqx.is_array(leaf) else leaf for leaf in leaves])
-        return functools.partial(function, filled, *arguments.unflatten(rest))
+        return functools.partial(function, filled, *jax.tree.unflatten(arguments, rest))
 
     def call(*args: PyTree) -> PyTree:
         if jax.config.jax_disable_jit:  # type: ignore[attr-defined]
@@ -117,7 +118,7 @@ def compiled(function: Callable[..., Any], owner: PyTree, *, network: bool = Fal
         if (program := programs.get(signature := (arguments, *map(_type_of, inputs)))) is None:
             program = _program(functools.partial(bind, arguments), [*arrays, *inputs], network)
             programs[signature] = program
-        return program.result.unflatten(program.run(*arrays, *inputs))
+        return jax.tree.unflatten(program.result, program.run(*arrays, *inputs))
 
     return call
 

@@ -97,7 +97,8 @@ def replay(calls: Sequence[Call], callables: Sequence[object]) -> Hashable:
         return ()
     # Calls share their inputs by type, since each input costs time. Within a call they stay distinct.
     inputs: dict[tuple[jax.ShapeDtypeStruct, int], int] = {}
-    positions, results = [], []
+    positions: list[list[int]] = []
+    results: list[Outline] = []
     for call in calls:
         seen: collections.Counter[jax.ShapeDtypeStruct] = collections.Counter()
         positions.append([])

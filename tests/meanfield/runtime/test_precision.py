@@ -20,7 +20,7 @@ def results():
         particles.simulate(model, law, **options).state.values,
         mf.solve(model, law, t_end=0.01, cells=32).means.values,
         particles.minimize(mf.Quadratic(), [1, 1], seed=0, max_evals=200).x,
-        trained.policy(0.5, 1),
+        trained.policy,
     ]
 
 
