@@ -108,7 +108,9 @@ def compiled(function: Callable[..., Any], owner: PyTree, *, network: bool = Fal
 
     def bind(arguments: PyTreeDef, inputs: Sequence[object]) -> Callable[[], object]:
         rest = iter(inputs)
-        filled = structure.unflatten([next(rest) if eqx.is_array(leaf) else leaf for leaf in leaves])
+        filled = jax.tree.unflatten(
+            structure, [next(rest) if eqx.is_array(leaf) else leaf for leaf in leaves]
+        )
         return functools.partial(function, filled, *jax.tree.unflatten(arguments, rest))
 
     def call(*args: PyTree) -> PyTree:
