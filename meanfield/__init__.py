@@ -27,10 +27,10 @@ from meanfield.models.objectives import (
     Rastrigin,
     Rosenbrock,
 )
-from meanfield.results import load, save
 from meanfield.runtime.checkpoints import CheckpointError
 from meanfield.runtime.errors import NumericalError
 from meanfield.social import SocialLQ
+from meanfield.storage import load, save
 
 __all__ = [
     "CBO",

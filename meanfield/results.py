@@ -1,9 +1,8 @@
-"""Results as labelled datasets, and their file format."""
+"""Results as labelled datasets."""
 
 import functools
 import importlib.metadata
 import json
-import os
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,13 +12,10 @@ from meanfield.core.model import Model
 from meanfield.core.state import coordinate_names
 from meanfield.runtime.arguments import Floats
 from meanfield.runtime.errors import NumericalError
-from meanfield.runtime.files import replacing
 from meanfield.runtime.tracing import as_code
 
 if TYPE_CHECKING:
     import xarray
-
-FORMAT_VERSION = 1
 
 
 @functools.cache
@@ -56,24 +52,3 @@ def _axis_names(name: str, count: int) -> list[str]:
     if name in ("means", "variances"):
         return ["component"]
     return [f"{name}_component"] if count == 1 else [f"{name}_component{axis}" for axis in range(count)]
-
-
-def save(result: "xarray.Dataset", path: str | os.PathLike[str]) -> None:
-    """Write a result as netCDF. A failed write leaves an earlier file as it was."""
-    stored = result.copy()
-    # netCDF attributes cannot hold None, booleans, dictionaries or large integers.
-    settings = json.dumps(result.attrs, default=lambda value: value.tolist())
-    stored.attrs = {"meanfield_format": FORMAT_VERSION, "settings": settings}
-    with replacing(path) as draft:
-        stored.to_netcdf(draft, engine="scipy")
-
-
-def load(path: str | os.PathLike[str]) -> "xarray.Dataset":
-    """Read what `save` wrote."""
-    import xarray
-
-    result = xarray.load_dataset(path, engine="scipy")
-    if (version := result.attrs.get("meanfield_format")) != FORMAT_VERSION:
-        raise ValueError(f"{path} has result format {version}; this release reads format {FORMAT_VERSION}.")
-    result.attrs = json.loads(result.attrs["settings"])
-    return result

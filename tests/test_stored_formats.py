@@ -1,5 +1,6 @@
 """Files that a release wrote open whole in every later one. Never regenerate them: add one for a new format."""
 
+import contextlib
 import shutil
 from pathlib import Path
 
@@ -13,6 +14,7 @@ import verification
 from meanfield.models.momentum_cbo import energy_residual
 from meanfield.runtime.checkpoints import StudyCheckpoint
 from particles import control
+from verification.report.folder import ReportFolder
 
 STORED = Path(__file__).parent / "stored"
 CLOUD = {"n": 5, "t_end": 1, "dt": 0.1, "seed": 0, "times": [0.2]}
@@ -101,3 +103,31 @@ def test_a_half_finished_coupling_or_grid_keeps_its_rows_and_goes_on(name, tmp_p
     np.testing.assert_allclose(
         resumed.variances, engine(model, law, **options).variances, rtol=1e-5, atol=1e-12
     )
+
+
+def test_a_result_of_format_2_opens_whole():
+    stored = mf.load(STORED / "result-2.nc")
+    assert stored["σ² / 2"].dims == ("seed", "time")
+    assert stored["σ² / 2"].values.tolist() == [[1 + 2j, 0.5], [3, -1j]]
+    assert stored["σ² / 2"].attrs["error"].tolist() == [[0.25, 0], [0, 1]]
+    assert stored.seed.values.tolist() == [1, 2**70]
+    assert stored.attrs == {"model": "Herd(pull=1.0, sigma=0.5)", "box": (-1, None)}
+
+
+def test_a_study_of_format_2_opens_whole():
+    stored = mf.load(STORED / "study-2.nc")
+    assert isinstance(stored, verification.Study)
+    assert (stored.vary, stored.sizes.tolist(), stored.errors.shape) == (
+        "dt",
+        [1 / 16, 1 / 32, 1 / 64, 1 / 128],
+        (4, 64),
+    )
+    assert stored.interval[0] < stored.slope == pytest.approx(0.6068, abs=1e-4)
+
+
+def test_a_report_with_runs_of_format_1_opens_whole(tmp_path):
+    shutil.copy(STORED / "findings-1.json", tmp_path / "findings.json")
+    shutil.copy(STORED / "runs-1.json", tmp_path / "runs.json")
+    with contextlib.closing(ReportFolder(tmp_path)) as report:
+        assert [row.origin.defect for row in report.rows] == ["false statement"]
+        assert report.unchecked == [("", "later")]

@@ -17,8 +17,7 @@ from meanfield.monitors.calculus import Residual
 from meanfield.monitors.moments import Monitor, Monitors, means, variances
 from meanfield.runtime.compilation import compiled
 from meanfield.runtime.precision import in_float64
-from meanfield.runtime.purity import require_repeatable
-from meanfield.runtime.tracing import tracing_advice, with_traced_numbers
+from meanfield.runtime.tracing import require_repeatable, tracing_advice, with_traced_numbers
 
 RESERVED_NAMES = (
     "means",

@@ -1,16 +1,13 @@
 """Checks that turn what users write into clean values, or say what to change."""
 
-import contextlib
-import functools
 import math
-import os
-import resource
 from collections.abc import Collection
-from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
+
+from meanfield.runtime.resources import memory_limit
 
 Floats = NDArray[np.floating[Any]]
 T = TypeVar("T")
@@ -72,20 +69,8 @@ def one_of(name: str, value: object, options: Collection[str]) -> str:
 
 def require_memory(what: str, n_bytes: float, remedy: str) -> None:
     """Refuse a job that would make the machine swap, or be killed."""
-    if n_bytes > (available := _memory_limit()):
+    if n_bytes > (available := memory_limit()):
         raise ValueError(
             f"{what} would need about {n_bytes / 1e9:,.1f} GB, and {available / 1e9:,.1f} GB are available. "
             f"{remedy}"
         )
-
-
-@functools.cache
-def _memory_limit() -> int:
-    """The least of the machine's memory, `ulimit`, and the caps of containers and of Slurm jobs."""
-    limits = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
-    limits += [resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA)]
-    with contextlib.suppress(OSError):  # Only Linux has control groups.
-        group = Path("/sys/fs/cgroup" + Path("/proc/self/cgroup").read_text().rpartition("::")[2].strip())
-        caps = (file for folder in (group, *group.parents) for file in folder.glob("memory.max"))
-        limits += [int(cap) for file in caps if (cap := file.read_text().strip()).isdigit()]
-    return min(limit for limit in limits if limit > 0)

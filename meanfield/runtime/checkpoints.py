@@ -1,10 +1,12 @@
 """Checkpoints of long runs: a NumPy archive of named arrays, and a JSON header that says which run it is."""
 
+import contextlib
 import os
 import re
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import Self
 
 import equinox as eqx
 import jax
@@ -14,7 +16,7 @@ from jax.tree_util import KeyPath
 from jaxtyping import PyTree
 
 from meanfield.runtime.arguments import Floats
-from meanfield.runtime.files import check_destination, read_archive, write_archive
+from meanfield.runtime.files import check_destination, lock, read_archive, write_archive
 from meanfield.runtime.fingerprints import as_numbers, fingerprint, is_key, toolkit_digest
 from meanfield.runtime.tracing import as_code, with_traced_numbers
 
@@ -25,27 +27,50 @@ Location = str | os.PathLike[str] | None
 
 
 class CheckpointError(ValueError):
-    """The file is damaged or belongs to another run. It is left as it was."""
+    """The file is damaged, in use, or belongs to another run. It is left as it was."""
 
 
 class Checkpoint:
-    """The file of the run that `settings` describe. Without a path nothing is kept.
+    """The file of the run that `settings` describe. Use it in a `with` block, at whose end others may open it.
+
+    Args:
+        path: None keeps nothing.
+        writes: false in all but the first process of a distributed run, which share its file and its lock.
 
     Attributes:
         arrays: what the file held when the run began; empty if there was none.
     """
 
-    def __init__(self, path: Location, **settings: object) -> None:
+    def __init__(self, path: Location, writes: bool = True, /, **settings: object) -> None:
         if not isinstance(path, str | os.PathLike | None):
             raise TypeError(f"checkpoint must be the path of a file, like 'run.npz'; got {path!r}.")
         self.path = None if path is None else check_destination(path)
         self.arrays: dict[str, np.ndarray] = {}
         self._began = self._due = time.perf_counter()
         self._programs: dict[str, str] = {}
-        if self.path is not None:
-            self._settings = {name: _as_text(item) for name, item in settings.items()}
-            if self.path.exists():
-                self._read(self.path)
+        with contextlib.ExitStack() as stack:
+            if self.path is not None:
+                self._settings = {name: _as_text(item) for name, item in settings.items()}
+                if writes and os.access(self.path.parent, os.W_OK):  # A finished run can be read anywhere.
+                    stack.callback(self._lock(self.path))
+                if self.path.exists():
+                    self._read(self.path)
+            self._unlock = stack.pop_all().close
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._unlock()
+
+    @staticmethod
+    def _lock(path: Path) -> Callable[[], None]:
+        try:
+            return lock(path).release
+        except TimeoutError:
+            raise CheckpointError(
+                f"{path} is in use by another run. Wait for its end, or give checkpoint another path."
+            ) from None
 
     def _read(self, path: Path) -> None:
         try:

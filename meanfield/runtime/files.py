@@ -3,35 +3,57 @@
 import contextlib
 import json
 import os
+import shutil
 import tempfile
 import zipfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+
+if TYPE_CHECKING:
+    from filelock import BaseFileLock
 
 FilePath = str | os.PathLike[str]
 
 
 def check_destination(path: FilePath) -> Path:
-    """`path`, if a file can stand there. Call it before the work whose result is to be written."""
-    target = Path(path).expanduser()
-    if target.is_dir() or not target.parent.is_dir():
+    """The file that `path` names, through any links, if one can stand there. Call it before the work."""
+    target = Path(os.path.realpath(Path(path).expanduser()))
+    if not target.parent.is_dir() or (target.exists() and not target.is_file()):
         raise ValueError(f"{path} must name a file in a folder that exists.")
     return target
 
 
 @contextlib.contextmanager
 def replacing(path: FilePath) -> Iterator[Path]:
-    """A path to write to, which becomes `path` only if the writing succeeds."""
+    """A path to write to, which becomes `path` only if the writing succeeds. Links and permissions stay."""
     target = check_destination(path)
+    if target.exists() and not os.access(target, os.W_OK):
+        raise PermissionError(f"{path} is read-only, so it is not replaced.")
     with tempfile.TemporaryDirectory(dir=target.parent, prefix=".") as folder:
-        yield (draft := Path(folder) / target.name)
+        yield (draft := Path(folder) / Path(path).name)
         with draft.open("rb") as file:
             os.fsync(file)  # Or a power cut could leave the new name on an empty file.
+        if target.exists():
+            shutil.copymode(target, draft)
         draft.replace(target)
+
+
+def lock(path: Path) -> "BaseFileLock":
+    """Take the sole right to write `path`, until `release()` or the end of the process.
+
+    Raises:
+        TimeoutError: if another process or thread has it.
+    """
+    from filelock import FileLock
+
+    # A file of its own, since `replacing` puts a new file in the place of `path`.
+    held = FileLock(path.with_name(f".{path.name}.lock"), blocking=False, thread_local=False)
+    held.acquire()
+    return held
 
 
 def write_archive(path: FilePath, header: Mapping[str, object], arrays: Mapping[str, ArrayLike]) -> None:

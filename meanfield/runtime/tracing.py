@@ -3,13 +3,15 @@
 import contextlib
 import dataclasses
 import numbers
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import equinox as eqx
 import jax
 import numpy as np
 from jax import Array
+
+from meanfield.runtime.compilation import unrecorded
 
 
 def with_traced_numbers(value: Any, name: str = "value") -> Any:
@@ -78,3 +80,17 @@ def as_code(value: Any) -> str:
     if hasattr(value, "tolist") and value.size <= 1000:
         return repr(value.tolist())
     return getattr(value, "__name__", None) or repr(value)
+
+
+@unrecorded()
+def require_repeatable(function: Callable[[], object]) -> None:
+    """Raise if tracing `function` twice gives two programs, as it does when it draws from NumPy."""
+    first, second = (jax.make_jaxpr(lambda: function())() for _ in range(2))
+    constants = zip(first.consts, second.consts, strict=False)
+    if str(first) != str(second) or any(
+        not isinstance(a, jax.core.Tracer) and not np.array_equal(a, b, equal_nan=True) for a, b in constants
+    ):
+        raise TypeError(
+            "The model draws random numbers of its own, which compilation would freeze into one draw. Put the "
+            "randomness in noise; for a noisy objective, use particles.minimize."
+        )

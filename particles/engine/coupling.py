@@ -168,9 +168,10 @@ def couple(
             size = 8 * COPIES_OF_STATE * reference * law.dim
             require_memory(f"reference = {reference:,}", size, "Use a smaller reference cloud.")
             limit = unflatten(model.state, law.sample(rng, 1, reference)[0].T)
-        kept = Checkpoint(checkpoint, model=model, law=law, reference=reference or "exact", **plan.identity())
         start = plan.swarm.start(plan.points)
-        final, observed = run(plan, system, Pairs(start, start.points, limit), kept, progress)
+        identity = {"model": model, "law": law, "reference": reference or "exact", **plan.identity()}
+        with Checkpoint(checkpoint, **identity) as kept:
+            final, observed = run(plan, system, Pairs(start, start.points, limit), kept, progress)
         nodes, weights = compiled(CoupledSwarm.limit_positions, system)(final.limit)
     limits = {name: observed.pop(name)[0] for name in list(observed) if name.startswith("limit_")}
     result = label_result(model, law, plan, observed, state=final.points, copies=final.copies)

@@ -99,8 +99,8 @@ def simulate(
     """
     options = (scheme, increments, times, monitors, draws_per_step, batch, devices)
     plan = plan_run(model, law, n, t_end, dt, seed, replicas, *options)
-    kept = Checkpoint(checkpoint, model=model, law=law, **plan.identity())
-    with tracing_advice():
+    kept = Checkpoint(checkpoint, sharding.writes_files(plan.mesh), model=model, law=law, **plan.identity())
+    with kept, tracing_advice():
         final, observed = run(plan, plan.swarm, plan.swarm.start(plan.points), kept, progress)
     return label_result(model, law, plan, observed, state=final.points)
 

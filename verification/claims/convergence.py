@@ -88,10 +88,10 @@ class ConvergenceRate(Claim):
         method = {"n": self._in_particles, "dt": self._in_time_step, "cells": self._in_cells}
         identity = {name: getattr(self, name) for name in ("quantity", "vary", "sizes", "n", "scheme", "box")}
         identity |= {name: getattr(setting, name) for name in ("model", "law", "t_end", "seed", "refinement")}
-        kept = StudyCheckpoint(self.checkpoint, **identity)
-        for result in method[one_of("vary", self.vary, AXES)](setting, level, kept):
-            kept.flush()
-            yield result
+        with StudyCheckpoint(self.checkpoint, **identity) as kept:
+            for result in method[one_of("vary", self.vary, AXES)](setting, level, kept):
+                kept.flush()
+                yield result
 
     def _counts(self, default: Sequence[int]) -> list[int]:
         return sorted(

@@ -1,5 +1,6 @@
 """The `meanfield` command. Commands import what they need, so that `--help` answers at once."""
 
+import contextlib
 import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -10,7 +11,9 @@ import typer
 from verification.cli import control_commands
 
 if TYPE_CHECKING:
-    from verification.catalogue import Entry
+    from verification.core.entry import Entry
+
+TIMEOUT = 600
 
 app = typer.Typer(
     help="Check theorems about mean-field particle methods by computation.",
@@ -35,16 +38,24 @@ def verify(
     ] = Path("report"),
     seed: Annotated[int, typer.Option(min=0)] = 0,
     budget: Annotated[float, typer.Option(min=0.01, help="A multiple of the default effort.")] = 1.0,
+    timeout: Annotated[
+        float | None,
+        typer.Option(min=1, help=f"The most seconds for one claim; by default {TIMEOUT} × max(1, budget)."),
+    ] = None,
 ) -> None:
-    """Check claims and write a report. Exits with 1 if a verdict is not the expected one."""
+    """Check claims and add them to a report. Exits with 1 if a verdict is not the expected one."""
+    _share_accelerators(target)
     from verification.cli.session import verify_all
+    from verification.cli.workers import Job
+    from verification.report.folder import ReportFolder
 
-    entries = _selected(target)
+    entries, job = _select(target), Job(target, seed, budget, timeout or TIMEOUT * max(1, budget))
     try:
-        out.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
+        report = ReportFolder(out)
+    except (OSError, ValueError) as error:
         raise typer.BadParameter(str(error), param_hint="--out") from None
-    raise typer.Exit(0 if verify_all(entries, target, out, seed, budget) else 1)
+    with contextlib.closing(report):
+        raise typer.Exit(0 if verify_all(entries, job, report) else 1)
 
 
 app.command()(control_commands.train)
@@ -54,7 +65,7 @@ app.command()(control_commands.figures)
 @app.command("list")
 def list_claims(target: Target = "") -> None:
     """List claims without checking them."""
-    entries = _selected(target)
+    entries = _select(target)
     width = max(len(entry.id) for entry in entries)
     for entry in entries:
         known = f" (known {entry.defect})" if entry.defect else ""
@@ -69,11 +80,20 @@ def main() -> None:
     app()
 
 
-def _selected(target: str) -> list["Entry"]:
+def _share_accelerators(target: str) -> None:
+    """By default each process that uses JAX takes 75% of a GPU's memory, which leaves none for the next."""
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    if not target.endswith(
+        ".py"
+    ):  # The catalogue's runs are small and many, so they go to one process a core.
+        os.environ.setdefault("JAX_PLATFORMS", "cpu")
+
+
+def _select(target: str) -> list["Entry"]:
     from verification.catalogue import select
 
     try:
         return select(target)
-    except Exception as error:  # A user's file may raise anything.
+    except (Exception, SystemExit) as error:  # A user's file may raise anything.
         reason = str(error) if type(error) is ValueError else f"{type(error).__name__}: {error}"
         raise typer.BadParameter(reason, param_hint="TARGET") from None

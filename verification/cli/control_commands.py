@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import json
+import shutil
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
@@ -11,6 +12,8 @@ import typer
 from rich.console import Console
 from rich.progress import Progress
 from rich.table import Table
+
+from verification.cli.outputs import publishing, unused_path
 
 if TYPE_CHECKING:
     from particles.control import Recipe, Reference, Score, Task, Training
@@ -64,17 +67,26 @@ def train(
     with _usage_errors():
         task, usual_error = _build_task(problem, {"dim": dim, "terminal": terminal})
         out.mkdir(parents=True, exist_ok=True)
+        _require_own_files(out)
         settings = {"policy": policy, "method": method, "iterations": iterations, "preset": preset}
         result = _train(task, seed=seed, checkpoint=checkpoint, **settings)
-        control.save(result.policy, out / "policy.npz")
+        # Until it has a score, the policy replaces no other.
+        is_first = not any((out / name).exists() for name in ("policy.npz", "result.json"))
+        unscored = out / "policy.npz" if is_first else unused_path(out, "policy-unscored-{}.npz")
+        control.save(result.policy, unscored)
         if result.interrupted:
-            typer.echo(f"Interrupted. The best policy so far is in {out / 'policy.npz'}.")
+            typer.echo(f"Interrupted. The best policy so far is in {unscored}.")
             raise typer.Exit(INTERRUPTED)
-        with Console(stderr=True).status("Scoring on fresh paths"):
+        with publishing(out) as drafts, Console(stderr=True).status(f"Scoring {unscored} on fresh paths"):
             target = usual_error if standard_error is None else standard_error
             scored = control.score(task, result.policy, seed=seed, standard_error=target)
             reference = task.reference()
-            _write(out, task, result, scored, reference, {"problem": problem, "method": method, "seed": seed})
+            shutil.copy(unscored, drafts / "policy.npz")
+            _write(
+                drafts, task, result, scored, reference, {"problem": problem, "method": method, "seed": seed}
+            )
+        if not is_first:
+            unscored.unlink()
     Console().print(_summary(task, result, scored, reference))
     typer.echo(f"Wrote policy.npz, result.json and training.png to {out}.")
 
@@ -96,7 +108,8 @@ def figures(
         study = Study(out, seed, number("effort", effort), trainer=_train)
         out.mkdir(parents=True, exist_ok=True)
         for name in chosen:
-            FIGURES[name](study, name)
+            with publishing(out) as study.folder:
+                FIGURES[name](study, name)
             typer.echo(f"Wrote {', '.join(map(str, sorted(out.glob(f'{name}.*'))))}")
 
 
@@ -106,6 +119,24 @@ def _usage_errors() -> Iterator[None]:
         yield
     except (ValueError, OSError, ModuleNotFoundError) as error:
         raise typer.BadParameter(str(error)) from error
+
+
+def _require_own_files(out: Path) -> None:
+    """Refuse a folder in which a training would replace a file of the same name and another kind."""
+    from meanfield.runtime.files import read_archive
+
+    tests = {
+        "policy.npz": lambda path: "policy_format" in read_archive(path)[0],
+        "result.json": lambda path: {"format", "problem", "score"} <= set(json.loads(path.read_bytes())),
+        "training.png": lambda path: (out / "result.json").exists(),
+    }
+    for name, is_ours in tests.items():
+        with contextlib.suppress(ValueError, TypeError):
+            if not (out / name).exists() or is_ours(out / name):
+                continue
+        raise ValueError(
+            f"{out / name} does not come from a training. Move it away, or choose another --out."
+        )
 
 
 def _build_task(name: str, options: dict[str, int | str | None]) -> tuple["Task", float | None]:

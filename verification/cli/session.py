@@ -1,5 +1,7 @@
-"""Checking many claims: a table that grows in the terminal, then the report."""
+"""Checking many claims: a table that grows in the terminal, and a report that grows on disk."""
 
+import collections
+import contextlib
 import shlex
 import time
 from collections.abc import Sequence
@@ -8,38 +10,62 @@ from pathlib import Path
 from rich.console import Console
 from rich.text import Text
 
-from meanfield.runtime.files import replacing
-from verification.catalogue import Entry
 from verification.cli import workers
-from verification.core.finding import Row, Verdict, save_findings
+from verification.core.entry import Entry
+from verification.core.finding import Verdict
+from verification.report.folder import PAGE, Origin, ReportFolder
+from verification.report.pages import render
 
 STYLES = {Verdict.DERIVED: "blue", Verdict.SUPPORTED: "green", Verdict.REFUTED: "red"}
 
 
-def verify_all(entries: Sequence[Entry], target: str, out: Path, seed: int, budget: float) -> bool:
-    """Whether every verdict was the expected one."""
-    console, began, done = Console(soft_wrap=True), time.perf_counter(), {}
-    width = max(len(entry.id) for entry in entries)
-    console.print(Text(f"{'claim':<{width}}  {'verdict':<14} {'seconds':>7}  remark", "bold"))
-    for index, finding in workers.check_all(entries, target, seed, budget):
-        entry = entries[index]
-        words = ["meanfield", "verify", target if target.endswith(".py") else entry.id, "--seed", str(seed)]
-        command = shlex.join(words + ["--budget", f"{budget:g}"] * (budget != 1))
-        done[index] = row = Row(finding, entry.defect, entry.expects(finding.verdict), command)
-        verdict = (f"{finding.verdict:<14}", STYLES.get(finding.verdict, "yellow"))
-        remark = entry.defect if row.expected else ("UNEXPECTED", "bold red")
-        console.print(Text.assemble(f"{entry.id:<{width}}  ", verdict, f" {finding.seconds:7.1f}  ", remark))
-        if not row.expected:
-            console.print(Text(str(finding), "dim"))
-
-    rows = [done[index] for index in sorted(done)]
-    from verification.report.pages import (
-        render,  # Late, so that the first verdict does not wait for matplotlib.
+def verify_all(entries: Sequence[Entry], job: workers.Job, report: ReportFolder) -> bool:
+    """Whether every verdict was the expected one. After Ctrl-C the report holds the findings so far."""
+    console, began, expected = Console(soft_wrap=True), time.perf_counter(), []
+    file, names = (
+        str(Path(job.target).resolve()) if job.target.endswith(".py") else "",
+        _distinct_ids(entries),
     )
+    width = max(len(entry.id) for entry in entries)
 
-    save_findings([row.finding for row in rows], out / "findings.json")
-    with replacing(out / "index.html") as draft:
-        draft.write_text(render(rows, time.perf_counter() - began), encoding="utf-8")
-    expected = sum(row.expected for row in rows)
-    console.print(Text(f"\n{expected} of {len(rows)} verdicts are as expected. Report: {out / 'index.html'}"))
-    return expected == len(rows)
+    def write_page(draft: bool) -> None:
+        report.write(PAGE, render(report, time.perf_counter() - began, draft=draft))
+
+    report.begin(file, names, is_everything=bool(file) or not job.target)
+    if not report.rows:
+        write_page(draft=True)
+    console.print(Text(f"{'claim':<{width}}  {'verdict':<14} {'seconds':>7}  remark", "bold"))
+    try:
+        with contextlib.closing(workers.check_all(entries, job)) as arrivals:
+            for index, finding in arrivals:
+                entry = entries[index]
+                words = ["meanfield", "verify", job.target if file else entry.id, "--seed", str(job.seed)]
+                command = shlex.join(words + ["--budget", f"{job.budget:g}"] * (job.budget != 1))
+                expected.append(entry.expects(finding.verdict))
+                report.add(
+                    finding, Origin(file, names[index], command, job.budget, entry.defect, expected[-1])
+                )
+                write_page(draft=True)
+                verdict = (f"{finding.verdict:<14}", STYLES.get(finding.verdict, "yellow"))
+                remark = entry.defect if expected[-1] else ("UNEXPECTED", "bold red")
+                seconds = f" {finding.seconds:7.1f}  "
+                console.print(Text.assemble(f"{entry.id:<{width}}  ", verdict, seconds, remark))
+                if not expected[-1]:
+                    console.print(Text(str(finding), "dim"))
+    finally:
+        summary = f"\n{sum(expected)} of {len(expected)} verdicts are as expected."
+        if missing := len(entries) - len(expected):
+            summary += f" The run is incomplete: {missing} of {len(entries)} claims were not checked."
+        console.print(Text(f"{summary} Report: {report.path / PAGE}"))
+        write_page(draft=False)
+    return all(expected)
+
+
+def _distinct_ids(entries: Sequence[Entry]) -> list[str]:
+    """Claims without an id go by their titles, which may repeat."""
+    seen: collections.Counter[str] = collections.Counter()
+    names = []
+    for entry in entries:
+        seen[entry.id] += 1
+        names.append(entry.id if seen[entry.id] == 1 else f"{entry.id} ({seen[entry.id]})")
+    return names

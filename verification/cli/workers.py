@@ -1,89 +1,165 @@
-"""Checking claims on every core. Each process takes whole topics, whose claims share their compiled programs."""
+"""Checking claims in other processes, so that one that hangs or crashes costs only itself.
 
+A process takes whole topics, whose claims share their compiled programs.
+"""
+
+import contextlib
 import functools
 import itertools
 import multiprocessing
 import os
 import signal
+import threading
+import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
+from concurrent.futures.process import BrokenProcessPool
+from typing import NamedTuple
 
 from threadpoolctl import threadpool_limits
 
-from meanfield.core.model import Model
-from verification.catalogue import Entry, select
-from verification.core.claim import AllOf, check
+from meanfield.runtime import resources
+from verification.catalogue import select
+from verification.core.claim import AllOf, Claim, check
+from verification.core.entry import Entry
 from verification.core.finding import Evidence, Finding, Verdict
+
+BYTES_PER_WORKER = 1_500_000_000
+
+
+class Job(NamedTuple):
+    """The arguments of `meanfield verify`. `timeout` is the most seconds for one claim."""
+
+    target: str
+    seed: int
+    budget: float
+    timeout: float
+
+
+class Worker:
+    """A pool of one process, which can be replaced alone. A larger pool loses all its tasks when one dies."""
+
+    def __init__(self, job: Job, cores: list[int], threads: int) -> None:
+        self._job, self._cores, self._threads = job, cores, threads
+        self._pool: ProcessPoolExecutor | None = None
+
+    def start(self, index: int, entry: Entry) -> None:
+        """Begin to check an entry, in a new process if the last one has ended."""
+        self.index, self._entry, self._began = index, entry, time.monotonic()
+        task = functools.partial(_check, self._job, index, entry.id)
+        if self._pool is not None:
+            with contextlib.suppress(BrokenProcessPool):
+                self.future: Future[Finding | str] = self._pool.submit(task)
+                return
+        others, context = multiprocessing.active_children(), multiprocessing.get_context("spawn")
+        self._pool = ProcessPoolExecutor(1, context, _prepare, (self._cores, self._threads))
+        self.future = self._pool.submit(task)
+        self._processes = [child for child in multiprocessing.active_children() if child not in others]
+
+    @property
+    def seconds_left(self) -> float:
+        return self._began + self._job.timeout - time.monotonic()
+
+    def finish(self) -> Finding:
+        """The finding. If there is none by now, an inconclusive one that says why."""
+        try:
+            result = self.future.result(timeout=0)
+        except TimeoutError:
+            self.stop()
+            result = f"The check was stopped after {self._job.timeout:g} seconds. --timeout allows it more."
+        except BrokenProcessPool:
+            self.stop()
+            result = (
+                "The check's process died. It crashed, exited, or was killed, perhaps for lack of memory."
+            )
+        except Exception as error:
+            result = f"The finding could not be sent back: {error}"
+        if isinstance(result, Finding):
+            return result
+        name, claim = self._entry.id, self._entry.claim
+        evidence = [Evidence("none", Verdict.INCONCLUSIVE, result)]
+        finding = Finding(name, Verdict.INCONCLUSIVE, claim.title or name, claim.statement, evidence)
+        finding.seed, finding.seconds = self._job.seed, time.monotonic() - self._began
+        return finding
+
+    def stop(self) -> None:
+        if self._pool is not None:
+            for process in self._processes:
+                process.kill()
+            self._pool.shutdown(wait=False)
+            self._pool = None
+
+
+def check_all(entries: Sequence[Entry], job: Job) -> Iterator[tuple[int, Finding]]:
+    """Each entry's index and finding, as they become ready. `entries` is `select(job.target)`."""
+    topics = [list(topic) for _, topic in itertools.groupby(enumerate(entries), lambda pair: pair[1].topic)]
+    unclaimed, busy = iter(topics), []
+    shares = {
+        Worker(job, *share): itertools.chain.from_iterable(unclaimed) for share in share_cores(len(topics))
+    }
+
+    def start_next(worker: Worker) -> None:
+        if task := next(shares[worker], None):
+            worker.start(*task)
+            busy.append(worker)
+
+    try:
+        for worker in shares:
+            start_next(worker)
+        while busy:
+            wait([w.future for w in busy], min(3600, *(w.seconds_left for w in busy)), FIRST_COMPLETED)
+            for worker in [w for w in busy if w.future.done() or w.seconds_left <= 0]:
+                busy.remove(worker)
+                yield worker.index, worker.finish()
+                start_next(worker)
+    finally:
+        for worker in shares:
+            worker.stop()
+
+
+def share_cores(topics: int) -> list[tuple[list[int], int]]:
+    """For each worker, its own cores and its number of threads, within the quotas of CPU time and memory."""
+    cores, usable = resources.cores(), resources.cpu_limit()
+    count = max(1, min(topics, usable, resources.memory_limit() // BYTES_PER_WORKER))
+    return [(cores[rank::count], len(range(rank, usable, count))) for rank in range(count)]
+
+
+def _prepare(cores: list[int], threads: int) -> None:
+    """Confine a worker to its own cores: threads of XLA and BLAS wait for one another, so sharing is slow."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # The command ends its workers itself.
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+    if hasattr(os, "sched_setaffinity"):
+        os.sched_setaffinity(0, cores)
+    os.environ["PJRT_NPROC"] = os.environ["OPENBLAS_NUM_THREADS"] = str(threads)  # For libraries yet to load.
+    threadpool_limits(threads)
+
+
+def _end_with_parent() -> None:
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)
+
 
 _select_once = functools.cache(select)
 
 
-def check_all(
-    entries: Sequence[Entry], target: str, seed: int, budget: float
-) -> Iterator[tuple[int, Finding]]:
-    """Each entry's index and finding, as they become ready. `entries` is `select(target)`."""
-    groups = itertools.groupby(range(len(entries)), lambda index: entries[index].topic)
-    topics, cores = [list(indices) for _, indices in groups], _cores()
-    count, unclaimed = min(len(topics), len(cores)), iter(topics)
-    running: dict[Future[Finding], tuple[int, ProcessPoolExecutor, Iterator[int]]] = {}
-
-    def submit_next(pool: ProcessPoolExecutor, share: Iterator[int]) -> None:
-        if (index := next(share, None)) is not None:
-            running[pool.submit(_check, target, index, seed, budget)] = index, pool, share
-
+def _check(job: Job, index: int, name: str) -> Finding | str:
+    """The finding, or why there is none."""
     try:
-        # A pool of one process for each core, so that a topic stays with the process that began it.
-        for rank in range(count):
-            pool = ProcessPoolExecutor(
-                1, multiprocessing.get_context("spawn"), _start, (target, cores[rank::count])
-            )
-            submit_next(pool, itertools.chain.from_iterable(unclaimed))
-        while running:
-            for future in wait(running, return_when=FIRST_COMPLETED).done:
-                index, pool, share = running.pop(future)
-                submit_next(pool, share)
-                yield index, future.result()
-    finally:
-        for process in multiprocessing.active_children():
-            process.terminate()
-
-
-def _cores() -> list[int]:
-    if hasattr(os, "sched_getaffinity"):
-        return sorted(os.sched_getaffinity(0))
-    return list(range(os.cpu_count() or 1))
-
-
-def _start(target: str, cores: list[int]) -> None:
-    """Confine a worker to its own cores: threads of XLA and BLAS wait for one another, so sharing is slow."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # The command ends its workers itself.
-    if hasattr(os, "sched_setaffinity"):
-        os.sched_setaffinity(0, cores)
-    _select_once(target)  # Loads the libraries whose threads are limited next.
-    threadpool_limits(len(cores))
-
-
-def _check(target: str, index: int, seed: int, budget: float) -> Finding:
-    entry = _select_once(target)[index]
-    claim = entry.claim
-    try:
-        finding = check(claim, seed=seed, budget=budget)
-    except Exception as error:  # One broken claim must not cost the findings of the others.
-        evidence = Evidence("none", Verdict.INCONCLUSIVE, f"The check raised {type(error).__name__}: {error}")
-        return Finding(
-            entry.id, Verdict.INCONCLUSIVE, claim.title or entry.id, claim.statement, [evidence], seed=seed
-        )
-    for part in (claim, *(claim.cases.values() if isinstance(claim, AllOf) else ())):
-        if part.model is not None and part.law is not None:
-            finding.equations = _equations(part.model, part.law.dim)
-            break
+        if (entry := _select_once(job.target)[index]).id != name:
+            return f"{job.target} changed while it was being checked."
+        finding = check(entry.claim, seed=job.seed, budget=job.budget)
+    except BaseException as error:  # A claim may even call sys.exit.
+        return f"The check raised {type(error).__name__}: {error}"
+    with contextlib.suppress(Exception):  # The equations only illustrate a finding.
+        finding.equations = _equations(entry.claim)
     return finding
 
 
-def _equations(model: Model, dim: int) -> list[str]:
-    from meanfield.symbolic import Equations, Untranslatable
+def _equations(claim: Claim) -> list[str]:
+    for part in (claim, *(claim.cases.values() if isinstance(claim, AllOf) else ())):
+        if part.model is not None and part.law is not None:
+            from meanfield.symbolic import Equations
 
-    try:
-        return Equations(model, dim).latex() if dim <= 4 else []
-    except Untranslatable:
-        return []
+            return Equations(part.model, part.law.dim).latex() if part.law.dim <= 4 else []
+    return []

@@ -7,7 +7,7 @@ import json
 import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -138,15 +138,6 @@ def notebook_view(finding: object) -> str | None:
     return None
 
 
-class Row(NamedTuple):
-    """A finding as the table and the report show it."""
-
-    finding: Finding
-    defect: str
-    expected: bool
-    command: str
-
-
 def agreed(verdicts: Iterable[Verdict]) -> Verdict:
     """The verdict of several engines on one case: those that decide must agree."""
     verdicts = set(verdicts)
@@ -172,11 +163,18 @@ def weakest(verdicts: Iterable[Verdict]) -> Verdict:
 
 def save_findings(findings: Sequence[Finding], path: str | os.PathLike[str]) -> None:
     """Write a JSON list. A failed write leaves an earlier file as it was."""
-    records = [{"format": FORMAT_VERSION, **dataclasses.asdict(finding)} for finding in findings]
-    # Strict JSON has no NaN or infinity, so they are stored as the text that float() reads.
-    strict = json.loads(json.dumps(records), parse_constant=str)
+    save_encoded_findings(map(encode_finding, findings), path)
+
+
+def encode_finding(finding: Finding) -> str:
+    """Strict JSON, which has no NaN or infinity: they are stored as the text that float() reads."""
+    record = {"format": FORMAT_VERSION, **dataclasses.asdict(finding)}
+    return json.dumps(json.loads(json.dumps(record), parse_constant=str), indent=1)
+
+
+def save_encoded_findings(texts: Iterable[str], path: str | os.PathLike[str]) -> None:
     with replacing(path) as draft:
-        draft.write_text(json.dumps(strict, indent=1), encoding="utf-8")
+        draft.write_text("[\n" + ",\n".join(texts) + "\n]", encoding="utf-8")
 
 
 def load_findings(path: str | os.PathLike[str]) -> list[Finding]:

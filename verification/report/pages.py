@@ -2,18 +2,15 @@
 
 import base64
 import collections
+import functools
 import io
-from collections.abc import Callable, Sequence
 from typing import Any
 
 import jinja2
-import matplotlib
-from matplotlib.figure import Figure
 
 from meanfield.results import versions
-from verification.core.finding import Finding, Plot, Row
-from verification.report.plots import draw
-from verification.report.typesetting import Typesetter
+from verification.core.finding import Finding, Plot
+from verification.report.folder import ReportFolder
 
 STYLE: dict[Any, object] = {
     "font.size": 9,
@@ -23,12 +20,30 @@ STYLE: dict[Any, object] = {
 }
 
 
-def render(rows: Sequence[Row], seconds: float) -> str:
-    """The report on `rows`, which took `seconds` to check, as one page that loads nothing."""
-    typesetter, counts = Typesetter(), collections.Counter(row.finding.verdict for row in rows)
-    page = _template("page.html", typeset=typesetter.text, image=_as_image)
-    return page.render(
-        rows=rows, counts=counts, seconds=seconds, versions=versions(), glyphs=typesetter.glyphs
+def render(report: ReportFolder, seconds: float, *, draft: bool = False) -> str:
+    """The report as one page that loads nothing.
+
+    Args:
+        seconds: how long the latest run took.
+        draft: leaves out the plots and the typesetting, which take seconds.
+    """
+    counts = collections.Counter(row.finding.verdict for row in report.rows)
+    drawing: dict[str, object] = {"typeset": str, "image": None, "glyphs": {}}
+    if not draft:
+        from verification.report.typesetting import Typesetter
+
+        drawing = {
+            "typeset": (typesetter := Typesetter()).text,
+            "image": _as_image,
+            "glyphs": typesetter.glyphs,
+        }
+    return _template("page.html").render(
+        drawing,
+        rows=report.rows,
+        unchecked=report.unchecked,
+        counts=counts,
+        seconds=seconds,
+        versions=versions(),
     )
 
 
@@ -37,14 +52,14 @@ def for_notebook(finding: Finding) -> str:
     return _template("finding.html").render(finding=finding)
 
 
-def _template(name: str, **filters: Callable[..., str]) -> jinja2.Template:
+@functools.cache
+def _template(name: str) -> jinja2.Template:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("verification.report", "."),
         autoescape=True,
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= filters
     return environment.get_template(name, globals={"premises": _premises})
 
 
@@ -59,6 +74,11 @@ def _premises(finding: Finding) -> dict[str, str]:
 
 def _as_image(plot: Plot) -> str:
     """The address of an SVG image, which a browser shows without running anything in it."""
+    import matplotlib
+    from matplotlib.figure import Figure
+
+    from verification.report.plots import draw
+
     with matplotlib.rc_context(STYLE):
         figure, svg = Figure(figsize=(4.6, 2.9)), io.BytesIO()
         draw(plot, figure.add_axes((0.16, 0.16, 0.81, 0.8)))

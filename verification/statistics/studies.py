@@ -1,18 +1,20 @@
 """Errors at several sizes, and their fitted slope."""
 
 import dataclasses
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from meanfield.runtime.arguments import Floats
 from meanfield.runtime.errors import NumericalError
+from meanfield.storage import Storable
 from verification.statistics.error_bars import SAFETY
 from verification.statistics.intervals import Estimate
 from verification.statistics.rates import fit_rate
 
 if TYPE_CHECKING:
+    import xarray
     from IPython.lib.pretty import RepresentationPrinter
 
 AXES = {"n": "particles N", "dt": "time step", "cells": "cells on each axis"}
@@ -26,7 +28,7 @@ class PrintsAsText:
 
 
 @dataclasses.dataclass(frozen=True)
-class Study(PrintsAsText):
+class Study(PrintsAsText, Storable):
     """Errors `(len(sizes), replicas)` and their log-log slope, whose sources of error are stated apart.
 
     If `obstacle` says anything, the slope is not the asymptotic rate and no verdict may rest on it.
@@ -46,6 +48,19 @@ class Study(PrintsAsText):
     @property
     def interval(self) -> tuple[float, float]:
         return float(self.estimate.low), float(self.estimate.high)
+
+    def to_dataset(self) -> "xarray.Dataset":
+        """The errors over `(size, replica)`, with the other fields as attributes."""
+        import xarray
+
+        fields = dataclasses.asdict(self)
+        errors, sizes = fields.pop("errors"), fields.pop("sizes")
+        return xarray.Dataset({"errors": (("size", "replica"), errors)}, {"size": sizes}, fields)
+
+    @classmethod
+    def from_dataset(cls, dataset: "xarray.Dataset") -> Self:
+        fields = dataset.attrs | {"estimate": Estimate(**dataset.attrs["estimate"])}
+        return cls(sizes=dataset["size"].values, errors=dataset["errors"].values, **fields)
 
     def __str__(self) -> str:
         parts = ", ".join(

@@ -76,21 +76,21 @@ def solve(
     recorder, reach = Recorder(model, monitors), placement.first_reach(law)
     identity = {"model": model, "law": law, "moments": np.append(law.mean, law.cov), "cells": grid.cells}
     identity |= {"box": walls, "subcells": grid.subcells, "times": stops.tolist()}
-    kept = Checkpoint(checkpoint, engine="grid", monitors=sorted(recorder.monitors), **identity)
-    reach = kept.arrays.get("reach", reach)
-    while True:
-        box_width = np.diff(walls)[:, 0] / grid.cells
-        widest = placement.CELLS_PER_DEVIATION * box_width * 2 * reach / grid.cells
-        solver = Solver(traced, recorder, np.asarray(stops[-1] / 16), np.stack([*walls.T, widest]), grid)
-        try:
-            with tracing_advice():
-                final, observed = _run(solver, law, walls, reach, stops, kept, progress)
-            break
-        except WindowTooSmall as error:
-            kept.arrays.clear()
-            reach = reach * np.where(getattr(error, "axes", True), WIDENING, 1)
-            if (reach > np.array(grid.cells) / 2)[list(grid.follows)].any() or reach.max() > 100:
-                raise NumericalError(f"{error} No wider window fits in cells = {grid.cells}.") from None
+    with Checkpoint(checkpoint, engine="grid", monitors=sorted(recorder.monitors), **identity) as kept:
+        reach = kept.arrays.get("reach", reach)
+        while True:
+            box_width = np.diff(walls)[:, 0] / grid.cells
+            widest = placement.CELLS_PER_DEVIATION * box_width * 2 * reach / grid.cells
+            solver = Solver(traced, recorder, np.asarray(stops[-1] / 16), np.stack([*walls.T, widest]), grid)
+            try:
+                with tracing_advice():
+                    final, observed = _run(solver, law, walls, reach, stops, kept, progress)
+                break
+            except WindowTooSmall as error:
+                kept.arrays.clear()
+                reach = reach * np.where(getattr(error, "axes", True), WIDENING, 1)
+                if (reach > np.array(grid.cells) / 2)[list(grid.follows)].any() or reach.max() > 100:
+                    raise NumericalError(f"{error} No wider window fits in cells = {grid.cells}.") from None
 
     density = np.asarray(final.unknowns.masses) / np.exp(np.sum(np.asarray(final.unknowns.window.log_width)))
     settings = {"engine": "grid", "cells": list(grid.cells), "steps": int(final.steps)}

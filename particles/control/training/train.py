@@ -23,7 +23,7 @@ from particles.control.policies.names import POLICIES
 from particles.control.training.run import OnValidation, Run, Validation
 from particles.control.training.search import Search, flatten_parameters
 from particles.engine.increments import two_point
-from particles.engine.sharding import Devices, mesh_of
+from particles.engine.sharding import Devices, mesh_of, writes_files
 
 
 @dataclasses.dataclass(frozen=True)
@@ -84,12 +84,15 @@ def train(
     if devices is not None and not problem.traceable:
         raise ValueError("devices needs a compiled simulator; an Environment runs in Python.")
     identity = {"method": method, "preset": preset, "seed": seed, "double_precision": double_precision}
-    kept = Checkpoint(checkpoint, problem=problem, **identity, **dataclasses.asdict(recipe))
-    with jax.enable_x64(double_precision), default_settings(), tracing_advice():
+    mesh = mesh_of(devices)
+    kept = Checkpoint(
+        checkpoint, writes_files(mesh), problem=problem, **identity, **dataclasses.asdict(recipe)
+    )
+    with kept, jax.enable_x64(double_precision), default_settings(), tracing_advice():
         task, rng = problem.with_steps(recipe.steps), make_generator(seed, TRAINING)
         optimizer = _make_optimizer(recipe, method, preset)
         build = _make_builder(task, policy, recipe, rng)
-        search = Search(with_traced_numbers(task), optimizer, build(), mesh_of(devices))
+        search = Search(with_traced_numbers(task), optimizer, build(), mesh)
         starts = _start_swarms(search, build, recipe, rng, apart=preset is not None)
         run = Run(search, recipe, rng, began, progress, kept)
         trained = jax.device_get(eqx.filter_jit(search.policy)(run.complete(starts)))

@@ -95,6 +95,8 @@ def test_a_process_that_is_killed_resumes_where_it_was(tmp_path):
         while not path.exists():
             with pytest.raises(subprocess.TimeoutExpired):
                 process.wait(0.01)
+        with pytest.raises(mf.CheckpointError, match="in use"):
+            checkpoints.Checkpoint(path)
         process.kill()
     with np.load(path) as stored:
         assert 0 < stored["state/clock"] < 5000
@@ -200,3 +202,21 @@ def test_pickles_and_later_formats_are_refused(tmp_path):
         simulated(tmp_path / "later.npz")
     with pytest.raises(ValueError, match="folder that exists"):
         simulated(tmp_path / "missing" / "run")
+
+
+@pytest.mark.parametrize("job", ["simulate", "couple", "solve", "train", "study in dt"])
+def test_a_checkpoint_in_use_is_refused_under_any_name(job, tmp_path):
+    (tmp_path / "link").symlink_to(tmp_path / "run")
+    with checkpoints.Checkpoint(tmp_path / "run"), pytest.raises(mf.CheckpointError, match="in use"):
+        JOBS[job](tmp_path / "link")
+
+
+def test_a_refused_run_whose_error_is_kept_holds_no_lock(tmp_path):
+    expected = simulated(path := tmp_path / "run")
+    with pytest.raises(mf.CheckpointError) as by_settings:
+        simulated(path, seed=1)
+    with pytest.raises(mf.CheckpointError) as by_code:
+        simulated(path, edited(2))
+    assert simulated(path).identical(expected)
+    assert "seed" in str(by_settings.value)
+    assert "other code" in str(by_code.value)
