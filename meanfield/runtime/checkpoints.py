@@ -16,8 +16,9 @@ from jax.tree_util import KeyPath
 from jaxtyping import PyTree
 
 from meanfield.runtime.arguments import Floats
-from meanfield.runtime.files import check_destination, lock, read_archive, write_archive
-from meanfield.runtime.fingerprints import as_numbers, fingerprint, is_key, toolkit_digest
+from meanfield.runtime.compilation import programs_run
+from meanfield.runtime.files import check_destination, locking, read_archive, write_archive
+from meanfield.runtime.fingerprints import as_numbers, digest, fingerprint, is_key, toolkit_digest
 from meanfield.runtime.tracing import as_code, with_traced_numbers
 
 FORMAT_VERSION = 1
@@ -52,7 +53,8 @@ class Checkpoint:
             if self.path is not None:
                 self._settings = {name: _as_text(item) for name, item in settings.items()}
                 if writes and os.access(self.path.parent, os.W_OK):  # A finished run can be read anywhere.
-                    stack.callback(self._lock(self.path))
+                    in_use = f"{self.path} is in use by another run. Wait, or give checkpoint another path."
+                    stack.enter_context(locking(self.path, CheckpointError(in_use)))
                 if self.path.exists():
                     self._read(self.path)
             self._unlock = stack.pop_all().close
@@ -62,15 +64,6 @@ class Checkpoint:
 
     def __exit__(self, *exception: object) -> None:
         self._unlock()
-
-    @staticmethod
-    def _lock(path: Path) -> Callable[[], None]:
-        try:
-            return lock(path).release
-        except TimeoutError:
-            raise CheckpointError(
-                f"{path} is in use by another run. Wait for its end, or give checkpoint another path."
-            ) from None
 
     def _read(self, path: Path) -> None:
         try:
@@ -87,12 +80,12 @@ class Checkpoint:
     def require_program(self, function: Callable[..., object], *arguments: object) -> None:
         """Refuse a file that was written for another computation, in ways that settings cannot show."""
         if self.path is not None:
-            ours = fingerprint(function, *arguments)
-            if self.arrays and self._programs.get(toolkit_digest(), ours) != ours:
-                raise self._refusal(
-                    "was written with other code or data in the model, its start or a monitor"
-                )
-            self._programs[toolkit_digest()] = ours
+            self._require_digest(toolkit_digest(), fingerprint(function, *arguments))
+
+    def _require_digest(self, name: str, ours: str) -> None:
+        if self.arrays and self._programs.get(name, ours) != ours:
+            raise self._refusal("was written with other code or data in the model, its start or a monitor")
+        self._programs[name] = ours
 
     def restore(self, name: str, like: PyTree) -> PyTree:
         """The pytree that was written under `name`, which has the structure of `like`."""
@@ -152,13 +145,17 @@ class StudyCheckpoint(Checkpoint):
         """`compute()`, unless the file holds it. The first run is repeated, to notice edited code."""
         if self.path is None:
             return compute()
+        if not self._confirmed:
+            with programs_run() as programs:
+                result = compute()
+            self._require_digest(f"{toolkit_digest()} {name}", digest(sorted(map(digest, programs))))
+            if name in self.arrays:
+                self.confirm(name, result)
+            self._confirmed, compute = True, lambda: result
         if name not in self.arrays:
             self.arrays[name] = compute()
             if self.is_due():
                 self.flush()
-        elif not self._confirmed:
-            self.confirm(name, compute())
-        self._confirmed = True
         return self.arrays[name]
 
     def flush(self) -> None:

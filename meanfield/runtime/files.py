@@ -8,13 +8,10 @@ import tempfile
 import zipfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-
-if TYPE_CHECKING:
-    from filelock import BaseFileLock
 
 FilePath = str | os.PathLike[str]
 
@@ -42,18 +39,21 @@ def replacing(path: FilePath) -> Iterator[Path]:
         draft.replace(target)
 
 
-def lock(path: Path) -> "BaseFileLock":
-    """Take the sole right to write `path`, until `release()` or the end of the process.
+@contextlib.contextmanager
+def locking(path: Path, refusal: Exception) -> Iterator[None]:
+    """Hold the sole right to write `path`, or raise `refusal`. The right also ends when a process is killed."""
+    from filelock import FileLock, Timeout
 
-    Raises:
-        TimeoutError: if another process or thread has it.
-    """
-    from filelock import FileLock
-
-    # A file of its own, since `replacing` puts a new file in the place of `path`.
-    held = FileLock(path.with_name(f".{path.name}.lock"), blocking=False, thread_local=False)
-    held.acquire()
-    return held
+    marker = path.with_name(f".{path.name}.lock")  # `replacing` would take a lock on the file itself away.
+    try:
+        held = FileLock(marker, blocking=False, thread_local=False).acquire()
+    except Timeout:
+        raise refusal from None
+    with held:
+        try:
+            yield
+        finally:
+            marker.unlink(missing_ok=True)
 
 
 def write_archive(path: FilePath, header: Mapping[str, object], arrays: Mapping[str, ArrayLike]) -> None:

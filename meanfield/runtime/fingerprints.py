@@ -24,7 +24,11 @@ def fingerprint(function: Callable[..., object], *arguments: object) -> str:
     It covers all that the function reads when it is traced, such as closures and global variables.
     """
     program = eqx.filter_make_jaxpr(lambda *inputs: function(*inputs))(*arguments)[0]
-    description = describe([program, jax.tree.leaves(eqx.filter(arguments, eqx.is_array))])
+    return digest(describe([program, jax.tree.leaves(eqx.filter(arguments, eqx.is_array))]))
+
+
+def digest(description: object) -> str:
+    """A short form of what `describe` gave, without the objects that exist only in this process."""
     return hashlib.sha256(repr(description).encode()).hexdigest()
 
 
@@ -97,10 +101,10 @@ def as_numbers(value: object) -> np.ndarray:
 @functools.cache
 def toolkit_digest() -> str:
     """A digest of our source and libraries: fingerprints can be compared only where it agrees."""
-    digest = hashlib.sha256(
+    hashed = hashlib.sha256(
         f"{jax.__version__} {eqx.__version__} {np.__version__} {jax.default_backend()}".encode()
     )
     for package in ("meanfield", "particles"):
         for path in sorted((Path(__file__).parents[2] / package).rglob("*.py")):
-            digest.update(path.read_bytes())
-    return digest.hexdigest()
+            hashed.update(path.read_bytes())
+    return hashed.hexdigest()

@@ -11,7 +11,7 @@ import os
 import signal
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
 from concurrent.futures.process import BrokenProcessPool
 from typing import NamedTuple
@@ -90,7 +90,7 @@ class Worker:
             self._pool = None
 
 
-def check_all(entries: Sequence[Entry], job: Job) -> Iterator[tuple[int, Finding]]:
+def check_all(entries: Sequence[Entry], job: Job) -> Generator[tuple[int, Finding]]:
     """Each entry's index and finding, as they become ready. `entries` is `select(job.target)`."""
     topics = [list(topic) for _, topic in itertools.groupby(enumerate(entries), lambda pair: pair[1].topic)]
     unclaimed, busy = iter(topics), []

@@ -1,11 +1,12 @@
 """The folder of a report, which takes each finding as it arrives and keeps those of earlier runs."""
 
+import contextlib
 import json
 from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from meanfield.runtime.files import lock, replacing
+from meanfield.runtime.files import locking, replacing
 from verification.core.finding import (
     Finding,
     Verdict,
@@ -67,12 +68,9 @@ class ReportFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
         path.mkdir(parents=True, exist_ok=True)
-        try:
-            self.close = lock(path / FINDINGS).release
-        except TimeoutError:
-            raise ValueError(
-                f"Another run is writing to {path}. Wait for it, or choose another folder."
-            ) from None
+        in_use = ValueError(f"Another run is writing to {path}. Wait for it, or choose another folder.")
+        (stack := contextlib.ExitStack()).enter_context(locking(path / FINDINGS, in_use))
+        self.close = stack.close
         self.rows: list[Row] = []
         self.unchecked: list[tuple[str, str]] = []
         self._superseded: list[Finding] = []

@@ -114,7 +114,8 @@ def _optimal_plan(costs: Floats, a: Floats, b: Floats) -> tuple[np.ndarray, np.n
     from scipy.optimize import linear_sum_assignment
 
     if len(a) == len(b) and np.ptp(a) == np.ptp(b) == 0:
-        return *linear_sum_assignment(costs), a
+        rows, columns = linear_sum_assignment(costs)
+        return rows, columns, a
     import ot
 
     plan, log = ot.emd(a, b, costs, numItermax=10**8, log=True)

@@ -59,7 +59,8 @@ class Study(PrintsAsText, Storable):
 
     @classmethod
     def from_dataset(cls, dataset: "xarray.Dataset") -> Self:
-        fields = dataset.attrs | {"estimate": Estimate(**dataset.attrs["estimate"])}
+        fields = dict(dataset.attrs)
+        fields["estimate"] = Estimate(**fields["estimate"])
         return cls(sizes=dataset["size"].values, errors=dataset["errors"].values, **fields)
 
     def __str__(self) -> str:

@@ -5,7 +5,7 @@ Tracing a whole engine takes far longer than a small run, so a warm call traces 
 it during the first trace, and repeats them later. `programs` keeps the results.
 """
 
-from meanfield.runtime.compilation.programs import compiled
+from meanfield.runtime.compilation.programs import compiled, programs_run
 from meanfield.runtime.compilation.watching import unrecorded
 
-__all__ = ["compiled", "unrecorded"]
+__all__ = ["compiled", "programs_run", "unrecorded"]

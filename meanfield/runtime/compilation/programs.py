@@ -1,10 +1,11 @@
 """Compiling a function of a model, and keeping the programs that were used last."""
 
 import contextlib
+import contextvars
 import functools
 import threading
 import weakref
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import equinox as eqx
@@ -37,6 +38,7 @@ class Program(NamedTuple):
 
     run: Callable[..., list[jax.Array]]
     result: PyTreeDef
+    description: Hashable
 
 
 class Version(NamedTuple):
@@ -77,7 +79,7 @@ class Cache:
                 del self._programs[next(iter(self._programs))]
         return program
 
-    def compile(self, traced: ClosedJaxpr, network: bool) -> Callable[..., list[jax.Array]]:
+    def compile(self, traced: ClosedJaxpr, result: PyTreeDef, network: bool) -> Program:
         """The compiled form of `traced`, shared with every equal program that is still kept."""
         if (run := self._by_contents.get(contents := (describe(traced), network))) is None:
             # Copies, since the user may change an array, and JAX remembers the precision of one that lives on.
@@ -86,10 +88,22 @@ class Cache:
             options = CPU_OPTIONS | ({} if network else QUICK_TO_COMPILE) if is_cpu else None
             function = jaxpr_as_fun(ClosedJaxpr(traced.jaxpr, constants))
             run = self._by_contents[contents] = jax.jit(function, compiler_options=options)
-        return run
+        return Program(run, result, contents)
 
 
 CACHE = Cache()
+_LISTENER: contextvars.ContextVar[set[Hashable] | None] = contextvars.ContextVar("listener", default=None)
+
+
+@contextlib.contextmanager
+def programs_run() -> Iterator[set[Hashable]]:
+    """A set that gains the description of each program that `compiled` finds or makes within the block."""
+    descriptions: set[Hashable] = set()
+    token = _LISTENER.set(descriptions)
+    try:
+        yield descriptions
+    finally:
+        _LISTENER.reset(token)
 
 
 def compiled(function: Callable[..., Any], owner: PyTree, *, network: bool = False) -> Callable[..., Any]:
@@ -120,6 +134,8 @@ def compiled(function: Callable[..., Any], owner: PyTree, *, network: bool = Fal
         if (program := programs.get(signature := (arguments, *map(_type_of, inputs)))) is None:
             program = _program(functools.partial(bind, arguments), [*arrays, *inputs], network)
             programs[signature] = program
+            if (descriptions := _LISTENER.get()) is not None:
+                descriptions.add(program.description)
         return jax.tree.unflatten(program.result, program.run(*arrays, *inputs))
 
     return call
@@ -151,7 +167,7 @@ def _program(bind: Binder, inputs: list[Any], network: bool) -> Program:
     else:
         traced, result = _trace(lambda *arrays: bind(arrays)(), inputs)
         calls = () if outline.is_whole else None
-    program = Program(CACHE.compile(traced, network), result)
+    program = CACHE.compile(traced, result, network)
     # Code that cannot be replayed is traced whole each time, and kept only to spare its compilation.
     return CACHE.keep(version(calls) or Version(program.run, None, None), program)
 

@@ -127,6 +127,11 @@ def pulsed(height):
     return type("Linear", (Linear,), {"drift": drift})()
 
 
+def fenced(radius):
+    """They differ only where no particle of a small cloud goes."""
+    return type("Herd", (Herd,), {"drift": lambda self, t, z, field: field - jnp.clip(z, -radius, radius)})()
+
+
 def watched(radius):
     return lambda path: simulated(path, monitors={"near": mf.monitors.MassInBall(radius, 9)})
 
@@ -160,6 +165,11 @@ def aimed_at(target):
             JOBS["study in dt"],
             lambda path: studied(path, edited(1.01), "paths", vary="dt", n=8),
             "other code",
+        ),
+        (
+            lambda path: studied(path, fenced(9), sizes=[8, 16, 32], precision=9),
+            lambda path: studied(path, fenced(8), sizes=[8, 16, 32], precision=9),
+            "other code or data in the model",
         ),
     ],
 )
@@ -218,5 +228,6 @@ def test_a_refused_run_whose_error_is_kept_holds_no_lock(tmp_path):
     with pytest.raises(mf.CheckpointError) as by_code:
         simulated(path, edited(2))
     assert simulated(path).identical(expected)
+    assert list(tmp_path.iterdir()) == [path]
     assert "seed" in str(by_settings.value)
     assert "other code" in str(by_code.value)
