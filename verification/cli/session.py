@@ -15,6 +15,7 @@ from verification.core.entry import Entry
 from verification.core.finding import Verdict
 from verification.report.folder import PAGE, Origin, ReportFolder
 from verification.report.pages import render
+from verification.theorems import TOPICS
 
 STYLES = {Verdict.DERIVED: "blue", Verdict.SUPPORTED: "green", Verdict.REFUTED: "red"}
 
@@ -52,6 +53,8 @@ def verify_all(entries: Sequence[Entry], job: workers.Job, report: ReportFolder)
                 console.print(Text.assemble(f"{entry.id:<{width}}  ", verdict, seconds, remark))
                 if not expected[-1]:
                     console.print(Text(str(finding), "dim"))
+        if not job.target:
+            report.retire(tuple(TOPICS.values()))
     finally:
         summary = f"\n{sum(expected)} of {len(expected)} verdicts are as expected."
         if missing := len(entries) - len(expected):

@@ -115,16 +115,33 @@ class ReportFolder:
         places = [at for at, row in enumerate(self.rows) if row.is_earlier and row.is_about(*origin[:2])]
         if places:
             if _is_better(old := self.rows.pop(places[0]), finding, origin):
-                self._superseded.append(old.finding)
-                save_findings(self._superseded, self.path / SUPERSEDED)
+                self._set_aside(old.finding)
         else:
             ranks = (self._order.get(row.origin[:2], -1) if row.origin else -1 for row in self.rows)
             places = [at for at, rank in enumerate(ranks) if rank > self._order[origin[:2]]]
         self.rows.insert(
             places[0] if places else len(self.rows), Row(finding, encode_finding(finding), origin)
         )
-        save_encoded_findings((row.encoded for row in self.rows), self.path / FINDINGS)
         self.unchecked.remove(origin[:2])
+        self._write_findings()
+
+    def retire(self, prefixes: tuple[str, ...]) -> None:
+        """After a run of the whole catalogue, whose ids have these prefixes, set aside claims that it has lost."""
+        rows, self.rows = self.rows, []
+        for row in rows:
+            is_built_in = not row.origin.file if row.origin else row.finding.id.startswith(prefixes)
+            if row.is_earlier and is_built_in:
+                self._set_aside(row.finding)
+            else:
+                self.rows.append(row)
+        self._write_findings()
+
+    def _set_aside(self, finding: Finding) -> None:
+        self._superseded.append(finding)
+        save_findings(self._superseded, self.path / SUPERSEDED)
+
+    def _write_findings(self) -> None:
+        save_encoded_findings((row.encoded for row in self.rows), self.path / FINDINGS)
         self._write_runs()
 
     def _write_runs(self) -> None:

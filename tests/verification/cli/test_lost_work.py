@@ -122,6 +122,17 @@ def test_a_report_is_incomplete_until_the_missing_claims_are_checked(verify):
     assert "incomplete" not in Path("report/index.html").read_text()
 
 
+def test_a_claim_that_has_left_the_catalogue_leaves_its_report(verify, monkeypatch):
+    verify(own="supported")
+    for name in ("old", "new"):
+        verify("built_in.py", "--out elsewhere", **{name: "supported"})
+        with monkeypatch.context() as patch:
+            patch.setattr(cli, "_select", lambda target, select=cli._select: select("built_in.py"))
+            assert invoke("verify").exit_code == 0
+    assert list(verdicts()) == ["own", "new"]
+    assert list(verdicts("report/superseded.json")) == ["old"]
+
+
 def test_a_better_finding_that_is_replaced_is_kept(verify):
     verify(a="supported", b="supported", c="inconclusive")
     verify(a="inconclusive", b="refuted", c="supported")

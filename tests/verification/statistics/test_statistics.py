@@ -108,7 +108,7 @@ def test_assumption_4_1_in_more_dimensions_and_with_a_jump():
 def test_an_unfinished_transport_solve_gives_no_distance(monkeypatch):
     import ot
 
-    solve, rng = ot.emd2, np.random.default_rng(0)
-    monkeypatch.setattr(ot, "emd2", lambda *args, **options: solve(*args, **options | {"numItermax": 2}))
+    solve, rng = ot.emd, np.random.default_rng(0)
+    monkeypatch.setattr(ot, "emd", lambda *args, **options: solve(*args, **options | {"numItermax": 2}))
     with pytest.raises(ValueError, match="not solved"), pytest.warns(UserWarning, match="numItermax"):
         wasserstein(rng.normal(size=(30, 2)), rng.normal(size=(40, 2)))
