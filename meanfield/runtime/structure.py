@@ -68,12 +68,13 @@ def structure_of(function: Callable[[PyTree], PyTree], example: PyTree) -> Struc
     >>> structure_of(lambda z: jnp.where(z > 1e9, 0, z), 1.0)[:2]
     (inf, True)
     """
-    return _join(structures_in(trace(function, example)))
+    return join(structures_in(trace(function, example)))
 
 
-def structures_in(program: Program) -> list[Structure]:
-    """How each result of a traced program depends on its arguments."""
-    return _walk(program, [Structure(1)] * len(getattr(program, "jaxpr", program).invars))
+def structures_in(program: Program, argument: int | None = None) -> list[Structure]:
+    """How each result of a traced program depends on one of its arguments, or on all of them."""
+    places = range(len(getattr(program, "jaxpr", program).invars))
+    return _walk(program, [Structure(int(argument in (None, place))) for place in places])
 
 
 def is_piecewise(function: Callable[[PyTree], PyTree], example: PyTree) -> bool:
@@ -98,19 +99,19 @@ def operation_count(function: Callable[..., PyTree], *examples: PyTree) -> float
 
 def operations_in(program: Program) -> float:
     """`operation_count` of a traced program."""
-    total = 0.0
-    for equation in program.eqns:
-        name, inner = equation.primitive.name, inner_programs(equation)
-        sizes = [math.prod(shape_of(variable)) for variable in (*equation.invars, *equation.outvars)]
-        if name == "dot_general":
-            contracted = equation.params["dimension_numbers"][0][0]
-            total += sizes[-1] * math.prod(shape_of(equation.invars[0])[axis] for axis in contracted)
-        elif inner and not name.startswith("scatter"):
-            turns = equation.params.get("length", TURNS_OF_A_LOOP if name == "while" else 1)
-            total += turns * max(map(operations_in, inner))
-        elif name not in LAYOUT:
-            total += max(sizes)
-    return total
+    return sum(map(_operations, program.eqns), 0.0)
+
+
+def operations_per_argument(program: Program) -> float:
+    """Those operations that must be repeated for each new argument."""
+    counts = [0.0]
+
+    def follow(equation: JaxprEqn, varies: list[bool]) -> list[bool]:
+        counts.append(any(varies) * _operations(equation))
+        return [any(varies)] * len(equation.outvars)
+
+    walk(program, [True] * len(getattr(program, "jaxpr", program).invars), follow, lambda _: False)
+    return sum(counts)
 
 
 def entries_read(program: Program) -> list[int]:
@@ -145,6 +146,18 @@ def trace(function: Callable[..., PyTree], *examples: PyTree) -> Program:
     return jax.make_jaxpr(lambda *arguments: function(*arguments))(*examples)
 
 
+def _operations(equation: JaxprEqn) -> float:
+    name, inner = equation.primitive.name, inner_programs(equation)
+    sizes = [math.prod(shape_of(variable)) for variable in (*equation.invars, *equation.outvars)]
+    if name == "dot_general":
+        contracted = equation.params["dimension_numbers"][0][0]
+        return sizes[-1] * math.prod(shape_of(equation.invars[0])[axis] for axis in contracted)
+    if inner and not name.startswith("scatter"):
+        turns = equation.params.get("length", TURNS_OF_A_LOOP if name == "while" else 1)
+        return turns * max(map(operations_in, inner))
+    return 0 if name in LAYOUT else max(sizes)
+
+
 def _walk(program: Program, inputs: Sequence[Structure]) -> list[Structure]:
     return walk(program, inputs, _apply, _constant)
 
@@ -154,12 +167,13 @@ def _constant(value: ArrayLike) -> Structure:
     return Structure(literal=float(value) if is_number else None)  # type: ignore[arg-type]
 
 
-def _join(parts: Sequence[Structure]) -> Structure:
+def join(parts: Sequence[Structure]) -> Structure:
+    """The structure of several arrays taken together."""
     return Structure(max((part.degree for part in parts), default=0), any(part.piecewise for part in parts))
 
 
 def _apply(equation: JaxprEqn, operands: list[Structure]) -> list[Structure]:
-    name, joined, count = equation.primitive.name, _join(operands), len(equation.outvars)
+    name, joined, count = equation.primitive.name, join(operands), len(equation.outvars)
     if name in ("convert_element_type", "broadcast_in_dim") and linear_operands(equation):
         return operands
     if joined.degree == 0 or equation.params.get("name") == "overlooked":
@@ -168,7 +182,7 @@ def _apply(equation: JaxprEqn, operands: list[Structure]) -> list[Structure]:
         return _walk(inner_programs(equation)[0], operands)
     if name == "cond" and operands[0].degree == 0:
         branches = (_walk(branch, operands[1:]) for branch in inner_programs(equation))
-        return [*map(_join, zip(*branches, strict=True))]
+        return [*map(join, zip(*branches, strict=True))]
     if name == "scan":
         return _scan(equation, operands)
     degree = _degree(equation, operands)
@@ -195,10 +209,10 @@ def _degree(equation: JaxprEqn, operands: list[Structure]) -> float:
 def _scan(equation: JaxprEqn, operands: list[Structure]) -> list[Structure]:
     """Run the body until what it carries settles. A degree that still grows after a few turns is unbounded."""
     first, count = equation.params["num_consts"], equation.params["num_carry"]
-    carried, turn = [_join([part]) for part in operands[first : first + count]], 0
+    carried, turn = [join([part]) for part in operands[first : first + count]], 0
     while True:
         results = _walk(equation.params["jaxpr"], [*operands[:first], *carried, *operands[first + count :]])
-        widened = [*map(_join, zip(carried, results, strict=False))]
+        widened = [*map(join, zip(carried, results, strict=False))]
         if widened == carried:
             return [*carried, *results[count:]]
         if (turn := turn + 1) > count + 1:

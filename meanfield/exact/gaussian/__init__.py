@@ -1,0 +1,1 @@
+"""Averages over Gaussian mixtures, each with a bound on its error."""
