@@ -1,115 +1,64 @@
-"""The flow of a Gaussian mixture: mean' = drift(mean), cov' = A cov + cov A' + noise noise'."""
+"""The exact flow: a Gaussian mixture stays one under an affine drift and a noise that ignores the state."""
 
 import dataclasses
-import functools
 from typing import TYPE_CHECKING, NamedTuple
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from numpy.typing import ArrayLike
 
-from meanfield import results
 from meanfield.core.laws import Law, check_law
-from meanfield.core.model import Model, objective_of, periods_of, prepare_model
-from meanfield.exact.affinity import flat_coefficients, survey
-from meanfield.exact.mixture import Components, MixtureMeasure, NoExactFlow
+from meanfield.core.model import Equation, Model, kinds_of, objective_of, periods_of, prepare_model
+from meanfield.exact.gaussian import Batched, GaussianFlow, Unknowns, flat_coefficients, patterns
+from meanfield.exact.integration import MAX_STEPS, System, integrate
+from meanfield.exact.mixture import Components, MixtureMeasure
+from meanfield.exact.quadrature.variations import PLAIN, Variation
+from meanfield.exact.solution import Recorded, Solution, refuse_other_terms, stops_for
 from meanfield.monitors import Monitors, Recorder
-from meanfield.runtime.arguments import Floats, number
-from meanfield.runtime.compilation import compiled
-from meanfield.runtime.errors import NumericalError, explaining
-from meanfield.runtime.marching import join_trees, saved_times
-from meanfield.runtime.precision import in_float64
+from meanfield.runtime.arguments import Floats, number, whole_number
+from meanfield.runtime.errors import NoExactFlow, explaining
+from meanfield.runtime.marching import saved_times
+from meanfield.runtime.precision import EPSILON, in_float64
+from meanfield.runtime.structure import operations_in, structures_in, trace
 from meanfield.runtime.tracing import tracing_advice
 
 if TYPE_CHECKING:
     import xarray
 
-TOLERANCE = 1e-11
 MOST_COMPONENTS = 256
-WORST_QUADRATURE = 0.02
-
-
-class Unknowns(NamedTuple):
-    """What the flow integrates: `means` `(k, d)`, `covs` `(k, d, d)` and the integrals of `Residual`s."""
-
-    means: Floats
-    covs: Floats
-    integrals: dict
-
-
-class GaussianFlow(eqx.Module):
-    """The differential equation of a mixture's components."""
-
-    model: Model
-    recorder: Recorder
-    weights: Floats
-
-    def measure(self, y: Unknowns, shifted: bool) -> MixtureMeasure:
-        components = Components(self.weights, y.means, y.covs)
-        return MixtureMeasure.of(components, self.model.state, objective_of(self.model), shifted)
-
-    def rates(self, t: Array, y: Unknowns, shifted: bool) -> Unknowns:
-        mu = self.measure(y, shifted)
-
-        def component_rates(mean: Floats, cov: Floats) -> tuple[Floats, Floats]:
-            def drift(flat: Array) -> tuple[Array, tuple[Array, Array]]:
-                return (values := flat_coefficients(self.model, t, flat, mu))[0], values
-
-            jacobian, (velocity, diffusion) = jax.jacfwd(drift, has_aux=True)(mean)
-            return velocity, jacobian @ cov + cov @ jacobian.T + diffusion
-
-        return Unknowns(*jax.vmap(component_rates)(y.means, y.covs), self.recorder.rates(self.model, t, mu))
-
-    def start(self, y: Unknowns) -> Unknowns:
-        return y._replace(integrals=self.recorder.start(self.model, self.measure(y, False)))
-
-    def observe(self, t: Array, y: Unknowns, shifted: bool) -> dict[str, Array]:
-        centred = y.means - self.weights @ y.means
-        covariance = jnp.tensordot(self.weights, y.covs, 1) + centred.T * self.weights @ centred
-        observed = self.recorder.observe(self.model, t, self.measure(y, shifted), y.integrals)
-        return observed | {"covariance": covariance}
-
-
-def _require_exact_flow(model: Model, law: Law, t_end: float) -> bool:
-    """Raise `NoExactFlow` unless the law stays a Gaussian mixture. Returns whether time acts abruptly."""
-    traced = prepare_model(model, check_law(law).dim)
-    try:
-        count = len(law.components()[0])
-    except ValueError as error:
-        raise NoExactFlow(str(error)) from None
-    if count > MOST_COMPONENTS:
-        raise NoExactFlow(f"law has {count} components and the exact flow takes {MOST_COMPONENTS}.")
-    is_affine, is_abrupt = compiled(survey, traced)(np.float64(t_end), law.mean)
-    if any(periods_of(model, law.dim)) or not is_affine:
-        raise NoExactFlow(
-            f"{type(model).__name__} has no exact flow: that needs a drift affine in z, noise that ignores z, "
-            "and no periodic coordinate. Use meanfield.solve or particles.simulate."
-        )
-    return bool(is_abrupt)
-
-
-@in_float64
-def has_exact_flow(model: Model, law: Law, t_end: float) -> bool:
-    try:
-        with tracing_advice():
-            _require_exact_flow(model, law, t_end)
-    except NoExactFlow:
-        return False
-    return True
+MOST_UNKNOWNS = 600_000
+SAFETY = 2.0
+STRETCH = 1e-4
+"""The relative change of the averages and the unknowns by which `scales` are measured."""
+OPERATIONS_PER_COST = 10_000
 
 
 @in_float64
 def exact_flow(
-    model: Model, law: Law, *, t_end: float, times: ArrayLike | None = None, monitors: Monitors = None
+    model: Model,
+    law: Law,
+    *,
+    t_end: float,
+    times: ArrayLike | None = None,
+    monitors: Monitors = None,
+    max_steps: int = 100 * MAX_STEPS,
 ) -> "xarray.Dataset":
     """The mean-field law from a Gaussian mixture, in any dimension and at any beta, to about 1e-10.
 
+    With the field fixed, the drift must be A z + b and the noise's covariance a must ignore z. Each component then
+    stays Gaussian, with mean' = A mean + b and cov' = A cov + cov A' + a.
+
+    Args:
+        law: a `Gaussian`, `PointMass`, `Samples` or a `Mixture` of them, with at most 256 components.
+        times: when to record; by default 21 evenly spaced times.
+        monitors: further functions `(model, t, mu)` to record.
+        max_steps: bounds the work. A step with costly averages counts as several.
+
     Returns:
-        `means`, `variances`, `covariance` and the monitors over `time`. Each has the attribute
-        `error`: at each time, its change under another quadrature and the integrator's tolerance.
+        `means`, `variances`, `covariance` and the monitors over `time`. The attribute `error` of each bounds its
+        error at each time, from the quadratures, the integrator and rounding.
 
     >>> import meanfield as mf
     >>> model = mf.MomentumCBO(mf.Quadratic(1), beta=2, m=1, gamma1=1, gamma2=1, sigma=0.5)
@@ -117,89 +66,160 @@ def exact_flow(
     array([-0.37262155,  0.26392195])
     """
     stops = saved_times(times, number("t_end", t_end, at_least=0))
+    solution = _solve(model, law, stops[-1], monitors, 0, max_steps, with_moments=True)
+    return solution.dataset(model, law, stops, {"engine": "exact"})
+
+
+@in_float64
+def gaussian_solution(
+    model: Model,
+    law: Law,
+    *,
+    t_end: float,
+    monitors: Monitors,
+    refinement: int = 0,
+    max_steps: int = MAX_STEPS,
+) -> Solution:
+    """`exact_flow` with dense output and entrywise errors, for the monitors alone.
+
+    `refinement=1` repeats it on other steps, at a tighter tolerance.
+    """
+    return _solve(model, law, number("t_end", t_end, at_least=0), monitors, refinement, max_steps)
+
+
+@in_float64
+def gaussian_refusal(model: Model, law: Law, monitors: Monitors = None) -> str | None:
+    """Why `gaussian_solution` cannot record these monitors, or None if it can. The model is only traced."""
+    try:
+        with tracing_advice():
+            _survey(model, law, Recorder(model, monitors))
+    except NoExactFlow as error:
+        return str(error)
+    return None
+
+
+def has_exact_flow(model: Model, law: Law, t_end: float) -> bool:
+    """Whether the law stays a Gaussian mixture. That is read from the model's code, and holds for every `t_end`."""
+    return gaussian_refusal(model, law, dict.fromkeys(model.monitors())) is None
+
+
+def covariance(model: Model, t: Array, mu: MixtureMeasure) -> Array:
+    """The covariance matrix of the flat state."""
+    weights, means, covs = mu.components
+    centred = means - weights @ means
+    return jnp.tensordot(weights, covs, 1) + centred.T * weights @ centred
+
+
+class _Survey(NamedTuple):
+    """What tracing shows of a flow: the operations in its rates and in its monitors, and whether t enters."""
+
+    flow: GaussianFlow
+    rate_operations: float
+    monitor_operations: float
+    is_forced: bool
+
+
+def _survey(model: Model, law: Law, recorder: Recorder) -> _Survey:
+    """Raise `NoExactFlow` unless the law stays a Gaussian mixture, over which every average can be taken."""
+    dim = check_law(law).dim
+    traced = prepare_model(model, dim, kinds_of(model))
+    refuse_other_terms(model, "The exact flow")
+    if dim * (dim + 3) // 2 > MOST_UNKNOWNS:
+        raise NoExactFlow(
+            f"The covariance of {dim:,} coordinates is too large for the exact flow. Use particles."
+        )
+    try:
+        components = Components(*law.components())
+    except ValueError as error:
+        raise NoExactFlow(str(error)) from None
+    if (count := len(components.weights)) > (
+        most := min(MOST_COMPONENTS, 2 * MOST_UNKNOWNS // (dim * (dim + 3)))
+    ):
+        raise NoExactFlow(f"law has {count} components and the exact flow takes {most}.")
+
+    def measure(components: Components) -> MixtureMeasure:
+        return MixtureMeasure.of(components, model.state, objective_of(traced))
+
+    def rates(t: Array, flat: Array, components: Components) -> object:
+        equation = Equation(traced, t, lambda z: traced.field(z, measure(components)))
+        return flat_coefficients(equation, flat), recorder.rates(traced, t, measure(components))
+
+    program = None if any(periods_of(model, dim)) else trace(rates, 0.0, law.mean, components)
+    if program is None or np.any([part.degree for part in structures_in(program, 1)[:2]] > np.array([1, 0])):
+        raise NoExactFlow(
+            f"{type(model).__name__} has no exact flow: that needs a drift affine in z, noise that ignores z, "
+            "and no periodic coordinate. Use meanfield.moment_flow, meanfield.solve or particles.simulate."
+        )
+    monitors, shapes = jax.make_jaxpr(
+        lambda t, components: recorder.values(traced, t, measure(components)), return_shape=True
+    )(0.0, components)
+    integrals = {name: np.zeros(shapes[name].shape) for name in recorder.residuals}
+    start = Unknowns(components.means, components.covs[:, *np.triu_indices(dim)], integrals)  # type: ignore[arg-type]
+    flow = GaussianFlow(traced, recorder, components.weights, start)  # type: ignore[arg-type]
+    is_forced = any(part.degree for part in structures_in(program, 0))
+    return _Survey(flow, operations_in(program) + count * dim**3 / 10, operations_in(monitors), is_forced)
+
+
+def _solve(
+    model: Model,
+    law: Law,
+    t_end: float,
+    monitors: Monitors,
+    refinement: int,
+    max_steps: int,
+    with_moments: bool = False,
+) -> Solution:
+    max_steps, recorder = whole_number("max_steps", max_steps), Recorder(model, monitors)
+    if with_moments:
+        recorder = Recorder(model, {**(monitors or {}), "covariance": covariance})  # type: ignore[dict-item]
+    names = ["means", "variances"] * with_moments + list(recorder.monitors)
     with tracing_advice():
-        longest_step = stops[-1] / (512 if _require_exact_flow(model, law, stops[-1]) else 8)
-        weights, means, covs = law.components()
-        flow = GaussianFlow(prepare_model(model, law.dim), Recorder(model, monitors), weights)
-        y = Unknowns(means, covs, {})
-        if flow.recorder.residuals:
-            y = compiled(GaussianFlow.start, flow)(y)
-        states = list(zip(stops, _integrate(flow, y, stops, longest_step), strict=True))
-        observe = compiled(GaussianFlow.observe, flow)
-        first = join_trees([observe(t, y, False) for t, y in states], np.stack)
-        second = join_trees([observe(t, _disturb(y), True) for t, y in states], np.stack)
-    result = results.dataset(model, law, stops, first, {"engine": "exact"})
-    for name, values in first.items():
-        errors = np.abs(values - second[name]).reshape(len(stops), -1).max(1, initial=0)
-        if errors.max() > WORST_QUADRATURE * np.abs(values).max(initial=0) + 1e-6 * (
-            1 + np.abs(_ravel(y)).max()
-        ):
-            raise NumericalError(f"Two quadratures of {name!r} differ by {errors.max():.2g}. Use particles.")
-        result[name].attrs["error"] = errors
-    return result
+        flow, rate_operations, monitor_operations, is_forced = _survey(model, law, recorder)
+    stepping = dataclasses.replace(flow, recorder=recorder.for_stepping())
+    rates = Batched(GaussianFlow.rates, stepping, _width(rate_operations))
+    values = Batched(GaussianFlow.observe, flow, _width(monitor_operations))
 
+    def observe(times: Floats, y: Floats, errors: Floats) -> Recorded:
+        plain = values(times, y)
+        spread = values.spread(times, y, errors / SAFETY + 2 * EPSILON * np.abs(y), plain)
+        stretched = values(
+            times,
+            y + STRETCH * flow.sizes(y) * patterns(y.shape[1])[0] / 1.5,
+            Variation(stretch=STRETCH / 1.5),
+        )
+        return Recorded(
+            {name: plain[name] for name in names},
+            {name: SAFETY * spread[name] + 4 * EPSILON * np.abs(plain[name]) for name in names},
+            {name: (np.abs(stretched[name] - plain[name]) - spread[name]) / STRETCH for name in names},
+        )
 
-def _ravel(y: Unknowns) -> Floats:
-    return np.concatenate([np.ravel(leaf) for leaf in jax.tree.leaves(y)])
+    def explain(t: float, y: Floats, method: object = GaussianFlow.observe) -> None:
+        with explaining(t):
+            method(flow, jnp.asarray(t), jnp.asarray(y), PLAIN)  # type: ignore[operator]
 
-
-def _unravel(like: Unknowns, vector: Floats) -> Unknowns:
-    """The inverse of `_ravel`. JAX's own would dispatch to the device at every stage of every step."""
-    leaves, structure = jax.tree.flatten(like)
-    parts = np.split(vector, np.cumsum([leaf.size for leaf in leaves]))
-    return jax.tree.unflatten(structure, map(np.reshape, parts, map(np.shape, leaves)))
-
-
-def _disturb(y: Unknowns) -> Unknowns:
-    """`y` moved by as much as the integrator may have erred. Covariances only scale, so they stay valid."""
-    sizes = _ravel(_scales(y))
-    change = _unravel(y, sizes * (1 + np.cos(np.arange(len(sizes))) / 2))._replace(covs=y.covs)
-    return jax.tree.map(lambda value, step: value + 100 * TOLERANCE * step, y, change)
-
-
-@np.errstate(over="ignore", invalid="ignore")  # `rates` refuses what overflows.
-def _integrate(flow: GaussianFlow, y: Unknowns, stops: Floats, longest_step: float) -> list[Unknowns]:
-    from scipy.integrate import DOP853
-
-    compiled_rates = compiled(
-        GaussianFlow.rates, dataclasses.replace(flow, recorder=flow.recorder.for_stepping())
+    start = flow.like.ravel()
+    start_errors = np.zeros_like(start)
+    if recorder.residuals:
+        first = observe(np.zeros(1), start[None], start_errors[None])
+        start = flow.like._replace(
+            integrals={name: first.values[name] for name in recorder.residuals}
+        ).ravel()
+        errors = {name: first.errors[name] for name in recorder.residuals}
+        start_errors = Unknowns(0 * flow.like.means, 0 * flow.like.covs, errors).ravel()
+    system = System(
+        rates,
+        lambda t, y: rates.spread(t, y, 2 * EPSILON * np.abs(y), rates(t, y)),
+        start,
+        start_errors,
+        explain=lambda t, y: explain(t, y, GaussianFlow.rates),
+        cost=3 + (rate_operations + 30 * len(start)) / OPERATIONS_PER_COST,
+        stages=16,
+        twins=2,
     )
-
-    unravel = functools.partial(_unravel, y)
-
-    def rates(t: float, vector: Floats, shifted: bool = False) -> Floats:
-        result = _ravel(compiled_rates(np.float64(t), unravel(vector), shifted))
-        if not np.isfinite(result).all():
-            with explaining(t):
-                flow.rates(jnp.asarray(t), jax.tree.map(jnp.asarray, unravel(vector)), shifted)
-            raise NumericalError(f"The flow overflowed or became NaN at t = {t:.6g}.")
-        return result
-
-    states = [y] if stops[0] == 0 else []
-    if stops[-1] == 0:
-        return states
-    solver = DOP853(
-        rates, 0, _ravel(y), stops[-1], rtol=TOLERANCE, max_step=longest_step, first_step=stops[-1] * 1e-4
-    )
-    while solver.status == "running":
-        # A kink in the objective makes the quadrature rough, and no step is more accurate than that.
-        roughness = np.abs(rates(solver.t, solver.y, True) - solver.f)
-        if roughness.max() > WORST_QUADRATURE * (np.abs(solver.f).max() + np.abs(solver.y).max()):
-            raise NumericalError(
-                f"The quadrature of the field is too coarse at t = {solver.t:.6g}. Use particles."
-            )
-        noise = roughness.max() * solver.h_abs * (roughness > 0)
-        solver.atol = TOLERANCE * _ravel(_scales(unravel(solver.y + solver.h_abs * solver.f))) + noise
-        if message := solver.step():
-            raise NumericalError(f"The flow stalled at t = {solver.t:.6g}: {message}")
-        if len(passed := stops[len(states) : np.searchsorted(stops, solver.t, "right")]):
-            states.extend(map(unravel, solver.dense_output()(passed).T))
-    return states
+    stops = stops_for(t_end) if is_forced else np.array([t_end])
+    return Solution(integrate(system, stops, refinement, max_steps), observe, explain)
 
 
-def _scales(y: Unknowns) -> Unknowns:
-    """The size of each unknown's kind, so that a law that shrinks over many decades stays accurate."""
-    spread = 1e-200 + np.abs(y.covs).max()
-    integrals = {name: np.abs(value) + 1 for name, value in y.integrals.items()}
-    reach = np.abs(y.means).max() + np.sqrt(spread)
-    return Unknowns(np.full(y.means.shape, reach), np.full(y.covs.shape, spread), integrals)
+def _width(operations: float) -> int:
+    """How many evaluations share one call: enough to hide its overhead, and few enough to waste little."""
+    return 16 if operations < 2e4 else 4 if operations < 5e5 else 1

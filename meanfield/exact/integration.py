@@ -15,8 +15,8 @@ from numpy.polynomial import legendre
 from meanfield.exact.collocation import LARGEST_DENSE, Step, radau
 from meanfield.runtime.arguments import Floats
 from meanfield.runtime.errors import NumericalError
+from meanfield.runtime.precision import EPSILON
 
-EPSILON = float(np.finfo(float).eps)
 TOLERANCE = 1e-11
 SAFETY = 4.0
 DYNAMIC_RANGE = 1e-130
@@ -111,10 +111,10 @@ def integrate(system: System, stops: Floats, refinement: int, max_steps: int) ->
     march = _March(system, max(TOLERANCE / 30**refinement, 1e-13), stops[-1])
     for stop in stops:
         while march.t < stop:
-            if march.work > max_steps:
+            if march.work + system.cost > max_steps:
                 raise NumericalError(
                     f"The flow used its max_steps = {max_steps} by t = {march.t:.6g} of {stops[-1]:.6g}: it "
-                    "oscillates or jumps too often, or has too many unknowns. Shorten t_end or raise max_steps."
+                    "oscillates or jumps too often, or its steps are costly. Shorten t_end or raise max_steps."
                 )
             march.try_step(stop)
     series = np.reshape(march.series, (len(march.series), system.stages + 1, len(system.start)))

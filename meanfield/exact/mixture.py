@@ -13,10 +13,10 @@ from jax import Array
 from meanfield.core.cloud import Nodes
 from meanfield.core.measure import Measure, Objective, Potential
 from meanfield.core.state import Layout, State, position, unflatten
-from meanfield.exact.gaussian import rules
-from meanfield.exact.gaussian.averages import Components, average, general_rule
-from meanfield.exact.gaussian.tilting import tilt_by_quadratic, zoom_in
-from meanfield.exact.gaussian.variations import PLAIN, Variation
+from meanfield.exact.quadrature import rules
+from meanfield.exact.quadrature.averages import Components, average, general_rule
+from meanfield.exact.quadrature.tilting import tilt_by_quadratic, zoom_in
+from meanfield.exact.quadrature.variations import PLAIN, Variation
 from meanfield.models.objectives import Quadratic
 from meanfield.runtime.errors import NumericalError, require
 from meanfield.runtime.structure import structure_of
@@ -46,7 +46,9 @@ class MixtureMeasure(Measure):
         components, dim = Components(*map(jnp.asarray, components)), components.means.shape[1]
         step = rules.even_step(dim) * variation.smoothing if dim in rules.EVEN_NODES else 0.0
         spacing = step * jnp.sqrt(jnp.abs(jnp.trace(components.covs, axis1=1, axis2=2)).max() / dim)
-        return cls(components=components, layout=layout, variation=variation, objective=objective, spacing=spacing)
+        return cls(
+            components=components, layout=layout, variation=variation, objective=objective, spacing=spacing
+        )
 
     @property
     def zero(self) -> State:
@@ -55,7 +57,9 @@ class MixtureMeasure(Measure):
     def nodes(self) -> Nodes:
         """The law as weighted points."""
         points, weights = self.components.place(*general_rule(self.dim, self.variation), self.variation)
-        return Nodes(unflatten(self.layout, points.reshape(self.dim, -1)), weights.ravel(), objective=self.objective)
+        return Nodes(
+            unflatten(self.layout, points.reshape(self.dim, -1)), weights.ravel(), objective=self.objective
+        )
 
     def log_density(self, z: State) -> Array:
         weights, means, covs = self.components
@@ -87,7 +91,9 @@ class MixtureMeasure(Measure):
         if self.layout is None:
             return self
         (weights, means, covs), dim = self.components, len(position(self.zero))
-        return self.of(Components(weights, means[:, :dim], covs[:, :dim, :dim]), None, self.objective, self.variation)
+        return self.of(
+            Components(weights, means[:, :dim], covs[:, :dim, :dim]), None, self.objective, self.variation
+        )
 
     def _tilted(self, potential: Potential, beta: Array | float) -> Measure:
         if self.untilted is not None:

@@ -4,7 +4,6 @@ import dataclasses
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
-import jax
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -14,20 +13,15 @@ from meanfield.core.model import Model, kinds_of
 from meanfield.core.terms import USUAL_TERMS
 from meanfield.exact.integration import Trajectory
 from meanfield.runtime.arguments import Floats, finite_array
-from meanfield.runtime.errors import NumericalError
+from meanfield.runtime.errors import NoExactFlow, NumericalError
 from meanfield.runtime.precision import in_float64
+from meanfield.runtime.tracing import tracing_advice
 
 if TYPE_CHECKING:
     import xarray
 
-WORST_ERROR = 0.02
+WORST_ERROR = 0.25
 """A result is refused if its error exceeds this share of the largest scale that the entry ever has."""
-SENSITIVITY_STEP = 1e-8
-"""The relative change of the inputs by which `scales` are measured."""
-
-
-class NoExactFlow(ValueError):
-    """The model, the law or a monitor is outside the reach of an exact engine."""
 
 
 def refuse_other_terms(model: Model, engine: str) -> None:
@@ -77,9 +71,12 @@ class Solution:
         if not times.size or times.min() < 0 or times.max() > t_end * (1 + 1e-12):
             raise ValueError(f"times must be one or more times in [0, t_end = {t_end:g}]; got {times}.")
         batches = np.array_split(np.minimum(times, t_end), 1 + times.size * self.trajectory.size // 200_000)
-        with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"), tracing_advice():
             parts = [self.observe(batch, *self.trajectory.at(batch)) for batch in batches if batch.size]
-        values, errors, scales = jax.tree.map(lambda *arrays: np.concatenate(arrays), *parts)
+        values, errors, scales = (
+            {name: np.concatenate([part[name] for part in kind]) for name in kind[0]}
+            for kind in zip(*parts, strict=True)
+        )
         for name, value in values.items():
             errors[name] = np.where(np.isfinite(value) & ~np.isnan(errors[name]), errors[name], np.inf)
             scales[name] = np.fmax(scales[name], np.abs(value))

@@ -65,13 +65,17 @@ class Recorder(eqx.Module):
         """The integrand of each `Residual`."""
         return {name: _as_array(monitor.rate(model, t, mu)) for name, monitor in self.residuals.items()}
 
+    def values(self, model: Model, t: Array, mu: Measure) -> dict[str, Array]:
+        """Every monitor, where a `Residual` is still without its integral."""
+        return {name: _as_array(monitor(model, t, mu)) for name, monitor in self.monitors.items()}
+
     def observe(self, model: Model, t: Array, mu: Measure, integrals: dict[str, Array]) -> dict[str, Array]:
         """`means`, `variances` and every monitor."""
         z = mu.zero
         require_repeatable(
             lambda: coefficients(model, t, z, measure_of(model, jax.tree.map(lambda part: part[:, None], z)))
         )
-        values = {name: _as_array(monitor(model, t, mu)) for name, monitor in self.monitors.items()}
+        values = self.values(model, t, mu)
         values |= {name: values[name] - integral for name, integral in integrals.items()}
         return {"means": means(model, t, mu), "variances": variances(model, t, mu), **values}
 

@@ -12,6 +12,10 @@ class NumericalError(ValueError):
     """The run cannot give a trustworthy number. The message names the cause and the remedy."""
 
 
+class NoExactFlow(ValueError):
+    """The model, the law or a monitor is outside the reach of an exact engine."""
+
+
 def require(condition: Array, value: Array, error: NumericalError) -> Array:
     """`value` if `condition` holds. Otherwise raise `error`, or give NaN in compiled code.
 

@@ -9,6 +9,8 @@ import jax
 
 P = ParamSpec("P")
 T = TypeVar("T")
+EPSILON = 2.0**-52
+"""The spacing of float64 numbers at 1."""
 
 # Our code broadcasts, mixes types, signals by NaN and returns NumPy; a seed must always mean the same draws.
 DEFAULTS: dict[Callable[..., contextlib.AbstractContextManager[object]], object] = {

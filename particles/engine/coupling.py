@@ -103,6 +103,7 @@ class CoupledSwarm(eqx.Module):
 
     def limit_positions(self, limit: Limit) -> tuple[Array, Array]:
         law = self.law(limit).positions()
+        law = law.nodes() if isinstance(law, MixtureMeasure) else law
         return points_of(law).T, weights_of(law)
 
 

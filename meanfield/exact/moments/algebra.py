@@ -14,8 +14,8 @@ import numpy as np
 
 from meanfield.exact.any_law import DEEPEST_NESTING
 from meanfield.exact.moments.polynomials import Monomial, Polynomial, Term, first_obstacle, without
-from meanfield.exact.solution import NoExactFlow
 from meanfield.runtime.arguments import Floats
+from meanfield.runtime.errors import NoExactFlow
 
 MOST_TERMS = 2_000_000
 """The products of terms that setting up the equations may take, which is a few seconds of work."""

@@ -26,8 +26,8 @@ from meanfield.exact.any_law import DEEPEST_NESTING, AnyLaw
 from meanfield.exact.moments.algebra import TIME, Algebra, Kind
 from meanfield.exact.moments.interpreter import Entries, as_polynomials, interpret
 from meanfield.exact.moments.polynomials import Monomial, Polynomial, without
-from meanfield.exact.solution import NoExactFlow
 from meanfield.monitors import Recorder
+from meanfield.runtime.errors import NoExactFlow
 
 MOST_UNKNOWNS = 6000
 HIGHEST_DEGREE = 12

@@ -6,10 +6,10 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from meanfield.exact.integration import EPSILON
 from meanfield.exact.moments.algebra import TIME, Algebra, Function, Operation
 from meanfield.exact.moments.polynomials import Polynomial
 from meanfield.runtime.arguments import Floats
+from meanfield.runtime.precision import EPSILON
 
 ROUNDING = 8 * EPSILON
 """The relative error of one term, whose coefficient is itself the result of a few operations."""

@@ -15,8 +15,6 @@ from meanfield.exact.moments.equations import MOST_UNKNOWNS, MomentEquations
 from meanfield.exact.moments.evaluation import Evaluator
 from meanfield.exact.moments.start import Start
 from meanfield.exact.solution import (
-    SENSITIVITY_STEP,
-    NoExactFlow,
     Recorded,
     Solution,
     refuse_other_terms,
@@ -24,7 +22,7 @@ from meanfield.exact.solution import (
 )
 from meanfield.monitors import Monitors, Recorder
 from meanfield.runtime.arguments import Floats, number, whole_number
-from meanfield.runtime.errors import NumericalError
+from meanfield.runtime.errors import NoExactFlow, NumericalError
 from meanfield.runtime.marching import saved_times
 from meanfield.runtime.precision import in_float64
 from meanfield.runtime.tracing import tracing_advice
@@ -32,6 +30,8 @@ from meanfield.runtime.tracing import tracing_advice
 if TYPE_CHECKING:
     import xarray
 
+STRETCH = 1e-8
+"""The relative change of the unknowns by which `scales` are measured."""
 TERMS_PER_COST = 1500
 """A step with this many terms in its equations takes about twice as long as one with a few."""
 
@@ -45,7 +45,7 @@ def moment_flow(
     n: int | None = None,
     times: ArrayLike | None = None,
     monitors: Monitors = None,
-    max_steps: int = MAX_STEPS,
+    max_steps: int = 10 * MAX_STEPS,
 ) -> "xarray.Dataset":
     """Exact moments of a model whose moment equations close, from any initial law and without sampling.
 
@@ -183,7 +183,7 @@ class _Closure:
                 math.prod((deviations.get(i, 0) for i in a), start=ones * bool(a)) for a in coordinates
             ]
             sizes = np.maximum(np.abs(y), np.reshape(spreads, (-1, len(times))).T)
-            scales = monitors.errors(times, y, SENSITIVITY_STEP * sizes) / SENSITIVITY_STEP
+            scales = monitors.errors(times, y, STRETCH * sizes) / STRETCH
             return Recorded(
                 *map(self._by_name, (monitors.values(times, y), monitors.errors(times, y, errors), scales))
             )

@@ -11,8 +11,8 @@ from meanfield.core.laws import Gaussian, Law, Mixture, Samples, Uniform
 from meanfield.exact.moments.algebra import Algebra, Kind
 from meanfield.exact.moments.evaluation import ROUNDING
 from meanfield.exact.moments.polynomials import Monomial, without
-from meanfield.exact.solution import NoExactFlow
 from meanfield.runtime.arguments import Floats
+from meanfield.runtime.errors import NoExactFlow
 
 Sized = Floats
 """`(2,)`: a sum, and the sum of the moduli of its terms. Such pairs add and multiply entry by entry."""

@@ -14,11 +14,11 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from meanfield.exact.gaussian import bounds, rules
-from meanfield.exact.gaussian.bounds import Integrand
-from meanfield.exact.gaussian.variations import PLAIN, Variation
-from meanfield.exact.integration import EPSILON
-from meanfield.exact.solution import NoExactFlow
+from meanfield.exact.quadrature import bounds, rules
+from meanfield.exact.quadrature.bounds import Integrand
+from meanfield.exact.quadrature.variations import PLAIN, Variation
+from meanfield.runtime.errors import NoExactFlow
+from meanfield.runtime.precision import EPSILON
 from meanfield.runtime.structure import entries_read, join, structures_in
 
 T = TypeVar("T")
@@ -35,7 +35,9 @@ class Components(NamedTuple):
     covs: Array
 
     def marginal(self, coordinates: ArrayLike) -> "Components":
-        return Components(self.weights, self.means[:, coordinates], self.covs[:, coordinates][:, :, coordinates])
+        return Components(
+            self.weights, self.means[:, coordinates], self.covs[:, coordinates][:, :, coordinates]
+        )
 
     def roots(self) -> Array:
         """Matrices R with R R' = cov, also for singular and badly scaled covariances."""
@@ -59,7 +61,9 @@ def general_rule(dim: int, variation: Variation) -> tuple[ArrayLike, ArrayLike]:
     """Nodes and weights for N(0, I) that assume nothing of the integrand."""
     if dim in rules.EVEN_NODES:
         axis = jnp.arange(rules.EVEN_NODES[dim]) + variation.shift
-        nodes = jnp.stack(jnp.meshgrid(*[rules.even_step(dim) * axis - rules.DEVIATIONS] * dim, indexing="ij"))
+        nodes = jnp.stack(
+            jnp.meshgrid(*[rules.even_step(dim) * axis - rules.DEVIATIONS] * dim, indexing="ij")
+        )
         density = jnp.exp(-jnp.sum(nodes**2, axis=0) / 2)
         return nodes, density / density.sum()
     if dim > rules.MOST_SOBOL_DIMENSIONS:
@@ -77,8 +81,12 @@ def trace_integrand(f: Callable[[Array], T], dim: int) -> tuple[Integrand, Calla
 
     def unravel(entries: Array) -> T:
         parts = jnp.split(entries, np.cumsum([leaf.size for leaf in leaves])[:-1])
-        parts = [part if leaf.dtype.kind == "c" else part.real for part, leaf in zip(parts, leaves, strict=True)]
-        return jax.tree.unflatten(structure, [part.reshape(leaf.shape) for part, leaf in zip(parts, leaves, strict=True)])
+        parts = [
+            part if leaf.dtype.kind == "c" else part.real for part, leaf in zip(parts, leaves, strict=True)
+        ]
+        return jax.tree.unflatten(
+            structure, [part.reshape(leaf.shape) for part, leaf in zip(parts, leaves, strict=True)]
+        )
 
     return Integrand(program), unravel
 
@@ -93,7 +101,9 @@ def weighted_sum(
     if variation is PLAIN:
         return average
     values, nothing = jax.lax.stop_gradient(values), jnp.zeros(len(values))
-    bound = nothing if error is None else jax.lax.cond(variation.direction == 0, lambda _: nothing, error, values)
+    bound = (
+        nothing if error is None else jax.lax.cond(variation.direction == 0, lambda _: nothing, error, values)
+    )
     return variation.move(average, bound, jnp.tensordot(jnp.abs(values), jnp.abs(weights), weights.ndim))
 
 
@@ -112,7 +122,9 @@ def average(f: Callable[[Array], T], law: Components, variation: Variation) -> T
     points, weights = law.place(*general_rule(dim, variation), variation)
     values = integrand.at(points)
     if dim in rules.EVEN_NODES:
-        return unravel(weighted_sum(values, weights, variation, _lattice_error(integrand, law, points, weights)))
+        return unravel(
+            weighted_sum(values, weights, variation, _lattice_error(integrand, law, points, weights))
+        )
     error = _sobol_error(integrand, law, weights, is_piecewise)
     if is_piecewise or dim > MOST_HERMITE_DIMENSIONS:
         return unravel(weighted_sum(values, weights, variation, error))
@@ -121,7 +133,9 @@ def average(f: Callable[[Array], T], law: Components, variation: Variation) -> T
 
     def gap(at_nodes: Array) -> Array:
         scattered = jax.lax.stop_gradient(values)
-        return error(scattered) + jnp.abs(jnp.tensordot(scattered, weights, 3) - jnp.tensordot(at_nodes, factors, 2))
+        return error(scattered) + jnp.abs(
+            jnp.tensordot(scattered, weights, 3) - jnp.tensordot(at_nodes, factors, 2)
+        )
 
     return unravel(weighted_sum(integrand.at(nodes), factors, variation, gap))
 
@@ -136,11 +150,16 @@ def _lattice_error(f: Integrand, law: Components, points: Array, weights: Array)
     return error
 
 
-def _sobol_error(f: Integrand, law: Components, weights: Array, is_piecewise: bool) -> Callable[[Array], Array]:
+def _sobol_error(
+    f: Integrand, law: Components, weights: Array, is_piecewise: bool
+) -> Callable[[Array], Array]:
     def error(values: Array) -> Array:
         frozen, roots = f.frozen(), law.roots()
         sets = rules.SOBOL_SETS * (values * weights).sum((1, 3))
-        seen, possible = jnp.abs(values).max((2, 3)), bounds.reach(frozen, law.means, roots, np.array([5.0]))[0][..., 0]
+        seen, possible = (
+            jnp.abs(values).max((2, 3)),
+            bounds.reach(frozen, law.means, roots, np.array([5.0]))[0][..., 0],
+        )
         # Intervals overestimate, but where they exceed all values by far, the points have missed something.
         has_missed = (possible > 100 * seen) & (is_piecewise | (possible < jnp.inf))
         unseen = jnp.where(has_missed, possible, seen) @ law.weights * UNSEEN_POINTS / weights[0].size

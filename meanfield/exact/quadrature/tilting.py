@@ -13,12 +13,11 @@ from jax import Array
 from meanfield.core.cloud import Nodes, gibbs_exponents, resolves, tilt, weights_of
 from meanfield.core.measure import Measure, Potential
 from meanfield.core.state import Layout, State, at_each, flatten, layout_of, unflatten
-from meanfield.exact.gaussian import bounds
-from meanfield.exact.gaussian.averages import Components, trace_integrand, weighted_sum
-from meanfield.exact.gaussian.variations import Variation
-from meanfield.exact.solution import NoExactFlow
+from meanfield.exact.quadrature import bounds
+from meanfield.exact.quadrature.averages import Components, trace_integrand, weighted_sum
+from meanfield.exact.quadrature.variations import Variation
 from meanfield.models.objectives import Quadratic
-from meanfield.runtime.errors import NumericalError, require
+from meanfield.runtime.errors import NoExactFlow, NumericalError, require
 
 T = TypeVar("T")
 FARTHEST = 1e6
@@ -56,18 +55,29 @@ class Zoomed(Nodes):
 
         def error(values: Array) -> Array:
             axes, every = range(2, points.ndim), tuple(range(1, points.ndim))
-            radii = sum(jnp.abs(jnp.diff(points, axis=axis)).max(every[1:], keepdims=True) for axis in axes) / 2
+            radii = (
+                sum(jnp.abs(jnp.diff(points, axis=axis)).max(every[1:], keepdims=True) for axis in axes) / 2
+            )
             inside = bounds.lattice_error(integrand.frozen(), points, radii, weights, values)
             # What lies beyond the lattice has a mass of about exp(-NEGLIGIBLE), unless f grows to make up for it.
             on_edge = np.pad(np.zeros(np.subtract(weights.shape[1:], 2)), 1, constant_values=1)
             edge = (jnp.abs(values) * weights * on_edge).sum(every) * weights.shape[1]
-            return inside + edge + np.exp(-NEGLIGIBLE) * jnp.where(values.any(every), jnp.abs(values).max(every), 1)
+            return (
+                inside
+                + edge
+                + np.exp(-NEGLIGIBLE) * jnp.where(values.any(every), jnp.abs(values).max(every), 1)
+            )
 
         return unravel(weighted_sum(integrand.at(points), weights, self.variation, error))
 
 
 def zoom_in(
-    mu: Measure, law: Components, layout: Layout, potential: Potential, beta: Array | float, variation: Variation
+    mu: Measure,
+    law: Components,
+    layout: Layout,
+    potential: Potential,
+    beta: Array | float,
+    variation: Variation,
 ) -> Zoomed:
     """The mixture `law` times exp(-beta potential), on equally spaced nodes that cover where its weight lies."""
     if (dim := law.means.shape[1]) not in ZOOMS:
@@ -83,7 +93,9 @@ def zoom_in(
     weighted = tilt(plain, at_each(potential, nodes), beta, log_prior)
     weights = weights_of(weighted)
     too_sharp = NumericalError("The Gibbs weight has several peaks too narrow to integrate. Lower beta.")
-    return dataclasses.replace(weighted, _weights=require(resolves(weights, range(1, dim + 1)), weights, too_sharp))
+    return dataclasses.replace(
+        weighted, _weights=require(resolves(weights, range(1, dim + 1)), weights, too_sharp)
+    )
 
 
 def _zoom(

@@ -12,7 +12,7 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from meanfield.exact.integration import EPSILON
+from meanfield.runtime.precision import EPSILON
 from meanfield.runtime.structure import overlooked
 
 
@@ -31,16 +31,20 @@ class Variation(NamedTuple):
     direction: ArrayLike = 0.0
     stretch: ArrayLike = 0.0
 
-    def move(self, average: Array, error: Array, size: Array) -> Array:
+    def move(self, average: Array, error: ArrayLike, size: Array) -> Array:
         """The average of a function of this size, moved by one to two times its error and its rounding."""
         average_, error, size = jax.lax.stop_gradient((average, error, size))
         # Unequal factors, or the errors of a numerator and a denominator would cancel.
         bits = jax.lax.bitcast_convert_type(average_.real, np.uint64)
-        bits += np.arange(1, average.size + 1, dtype=np.uint64).reshape(average.shape) * np.uint64(0x632BE59BD9B4E019)
+        bits += np.arange(1, average.size + 1, dtype=np.uint64).reshape(average.shape) * np.uint64(
+            0x632BE59BD9B4E019
+        )
         share = ((bits ^ (bits >> 29)) * np.uint64(0x9E3779B97F4A7C15) >> 40) / 2.0**23
         sign = jnp.where(self.direction == 2, jnp.where(share < 1, -1, 1), self.direction)
         change = jnp.where(self.direction == 0, self.stretch * size, sign * (error + 16 * EPSILON * size))
-        return average + overlooked(jnp.where((self.direction == 0) & (self.stretch == 0), 0, change * (1 + share % 1)))
+        return average + overlooked(
+            jnp.where((self.direction == 0) & (self.stretch == 0), 0, change * (1 + share % 1))
+        )
 
 
 PLAIN = Variation()

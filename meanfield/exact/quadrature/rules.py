@@ -57,7 +57,9 @@ def for_polynomials(degree: int, dim: int) -> Rule | None:
         factor = (-1) ** (level - total) * math.comb(dim - 1, level - total)
         for axes in itertools.combinations_with_replacement(range(dim), total):
             rules = {axis: hermite(axes.count(axis) + 1, 1) for axis in axes}
-            for picks in itertools.product(*(zip(r.nodes[0], r.weights, strict=True) for r in rules.values())):
+            for picks in itertools.product(
+                *(zip(r.nodes[0], r.weights, strict=True) for r in rules.values())
+            ):
                 nodes.append(np.zeros(dim))
                 nodes[-1][list(rules)] = [node for node, _ in picks]
                 weights.append(factor * math.prod(weight for _, weight in picks))
@@ -71,4 +73,6 @@ def sobol(dim: int) -> Rule:
     from scipy.stats import qmc
 
     sets = [qmc.Sobol(dim, bits=52, rng=seed).random(SOBOL_POINTS).T for seed in range(SOBOL_SETS)]
-    return Rule(ndtri(np.stack(sets, 1)), np.full((SOBOL_SETS, SOBOL_POINTS), 1 / (SOBOL_SETS * SOBOL_POINTS)))
+    return Rule(
+        ndtri(np.stack(sets, 1)), np.full((SOBOL_SETS, SOBOL_POINTS), 1 / (SOBOL_SETS * SOBOL_POINTS))
+    )

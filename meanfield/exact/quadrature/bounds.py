@@ -37,7 +37,9 @@ class Integrand(NamedTuple):
         if self.fits(flat.shape[1]):
             values = jax.vmap(one, -1, -1)(flat)
         else:
-            values = jax.lax.map(one, flat.T, batch_size=1 + int(MOST_AT_ONCE / 8 / operations_per_argument(self.program))).T
+            values = jax.lax.map(
+                one, flat.T, batch_size=1 + int(MOST_AT_ONCE / 8 / operations_per_argument(self.program))
+            ).T
         return values.reshape(-1, *points.shape[1:])
 
     def over(self, centres: Array, radii: Array) -> Interval:
@@ -55,7 +57,9 @@ class Integrand(NamedTuple):
 
     def frozen(self) -> "Integrand":
         """The same function, for computations that JAX must not differentiate."""
-        consts = [jax.lax.stop_gradient(c) if isinstance(c, jax.core.Tracer) else c for c in self.program.consts]
+        consts = [
+            jax.lax.stop_gradient(c) if isinstance(c, jax.core.Tracer) else c for c in self.program.consts
+        ]
         return Integrand(ClosedJaxpr(self.program.jaxpr, consts))
 
 
@@ -101,7 +105,9 @@ def reach(f: Integrand, means: Array, roots: Array, radii: np.ndarray) -> tuple[
     """
     low, high = f.over(means.T[:, :, None], jnp.abs(roots).sum(2).T[:, :, None] * radii)
     dim = means.shape[1]
-    directions = np.hstack([np.eye(dim), np.ones((dim, 1)), np.random.default_rng(0).normal(size=(dim, 2 * (dim > 1)))])
+    directions = np.hstack(
+        [np.eye(dim), np.ones((dim, 1)), np.random.default_rng(0).normal(size=(dim, 2 * (dim > 1)))]
+    )
     directions = np.hstack([directions, -directions]) / np.tile(np.linalg.norm(directions, axis=0), 2)
     probes = means.T[:, :, None, None] + (roots @ directions).swapaxes(0, 1)[..., None] * radii
     bound = jnp.maximum(jnp.abs(low), jnp.abs(high))
