@@ -50,6 +50,11 @@ class Correlated(Linear):
         return mf.MatrixNoise(jnp.array([[1.0, 0.0], [0.6, 0.5]]))
 
 
+def model_of(drift, noise=lambda t, z, field: 0.0, field=lambda z, mu: mu.mean()):
+    methods = {"drift": drift, "noise": noise, "field": field}
+    return type("Given", (mf.Model,), {name: staticmethod(method) for name, method in methods.items()})()
+
+
 class Oracle(NamedTuple):
     """Rows of (mean theta, mean omega, consensus, energy) at ORACLE_TIMES."""
 

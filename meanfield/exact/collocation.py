@@ -73,6 +73,11 @@ class Step:
         if jacobian is not None:
             self._solve = _factor(tableau.eigenvalues, h * jacobian * sizes / sizes[:, None])
 
+    def predict(self, start: Floats, rate: Floats) -> Floats:
+        """The values `(solution, s + 1, unknown)` at the nodes if f were affine, with this rate at the start."""
+        change = self._precondition(self.h * self.tableau.nodes[1:, None] * rate[:, None])
+        return start[:, None] + np.concatenate([0 * change[:, :1], change], 1)
+
     def iterate(
         self, rates: Callable[[Floats], Floats], guess: Floats, tolerance: Callable[[Floats], Floats]
     ) -> tuple[Floats, Floats]:
@@ -84,7 +89,7 @@ class Step:
             tolerance: the change `(solution, unknown)` that is negligible beside the given values.
 
         Returns:
-            The values, and the last change of each unknown, which stays large if the iteration failed.
+            The values, and how far each unknown may still be off, which is large if the iteration failed.
         """
         values, previous = guess.copy(), np.inf
         for iteration in range(MOST_ITERATIONS):
@@ -93,10 +98,14 @@ class Step:
             values[:, 1:] += update
             change = np.abs(update).max(1)
             excess = np.max(change / tolerance(values))
-            if not excess > 1 or (iteration > (3 if self._solve else 12) and excess > 0.7 * previous):
+            # What remains of a geometric series, with a margin.
+            remains = np.clip(4 * excess / previous, 0.02, 1) if iteration else 1
+            if not excess * remains > 1 or (
+                iteration > (3 if self._solve else 12) and excess > 0.7 * previous
+            ):
                 break
             previous = excess
-        return values, change
+        return values, remains * change
 
     def local_error(self, values: Floats, first_rate: Floats | None = None) -> Floats:
         """A bound on the error of the polynomial, from its last Legendre coefficient and its defect at t.

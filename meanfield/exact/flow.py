@@ -213,7 +213,7 @@ def _solve(
         start_errors,
         explain=lambda t, y: explain(t, y, GaussianFlow.rates),
         cost=3 + (rate_operations + 30 * len(start)) / OPERATIONS_PER_COST,
-        stages=16,
+        stages=12,
         twins=2,
     )
     stops = stops_for(t_end) if is_forced else np.array([t_end])

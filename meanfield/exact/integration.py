@@ -18,7 +18,7 @@ from meanfield.runtime.errors import NumericalError
 from meanfield.runtime.precision import EPSILON
 
 TOLERANCE = 1e-11
-SAFETY = 4.0
+SAFETY = 2.0
 DYNAMIC_RANGE = 1e-130
 """An unknown keeps its relative accuracy down to this share of its largest value."""
 TINY = 1e-290
@@ -129,6 +129,7 @@ class _March:
         self.t, self.y, self.work, self.shortest_steps = 0.0, system.start, 0.0, 0
         self.knots, self.starts, self.errors = [0.0], [self.y], [np.tile(system.start_errors, (PARTS, 1))]
         self.series: list[Floats] = []
+        self.undefined_at: tuple[float, Floats] | None = None
         # Unequal pushes, so that the difference of two unknowns is disturbed as well as their sum.
         rng, shape = np.random.default_rng(0), (system.twins, len(self.y))
         self.pushes = rng.uniform(1, 2, shape) * rng.choice([-1, 1], shape)
@@ -136,9 +137,8 @@ class _March:
         self.peaks = np.abs(self.y)
         self.near_part = np.abs(PARTS * self.tableau.nodes - np.arange(PARTS)[:, None] - 0.5) < 1
         if t_end > 0:
-            self.rate = self._rate(0.0, self.y)
-            if not np.isfinite(self.rate).all():
-                self._fail("The flow is not finite at t = 0.", self.y)
+            if not np.isfinite(self._rate(0.0, self.y)).all():
+                self._fail("The flow is not finite at t = 0.")
             self.noise = np.nan_to_num(system.rate_errors(np.zeros(1), self.y[None])[0], posinf=0)
             self.is_small = len(self.y) <= LARGEST_DENSE
             self.jacobian = self._jacobian(0.0, self.y) if self.is_small else None
@@ -167,7 +167,7 @@ class _March:
             self.shortest_steps += h < 2 * shortest
             self.most_growth = 1.2
         if self.shortest_steps > MOST_SHORTEST_STEPS:
-            self._fail(f"The flow overflows, blows up or is undefined at t = {self.t:.6g}.", values[0, 1])
+            self._fail(f"The flow overflows, blows up or is undefined at t = {self.t:.6g}.")
 
     @property
     def _floor(self) -> Floats:
@@ -182,16 +182,24 @@ class _March:
         is_lost = sizes.max(1) < gap
         return self.tolerance * (size + self._floor) + h * self.noise + 0.03 * gap * is_lost
 
+    def _evaluate(self, times: Floats, states: Floats) -> Floats:
+        rates = self.system.rates(times, states)
+        if not np.isfinite(rates).all():
+            for row in np.flatnonzero(np.isfinite(states).all(1) & ~np.isfinite(rates).all(1))[:1]:
+                self.undefined_at = times[row], states[row].copy()
+        return rates
+
     def _rates(self, step: Step, values: Floats) -> Floats:
         flat = values.reshape(-1, values.shape[-1])
-        return self.system.rates(np.tile(step.times[1:], len(values)), flat).reshape(values.shape)
+        return self._evaluate(np.tile(step.times[1:], len(values)), flat).reshape(values.shape)
 
     def _rate(self, t: float, y: Floats) -> Floats:
-        return self.system.rates(np.array([t]), y[None])[0]
+        return self._evaluate(np.array([t]), y[None])[0]
 
     def _solve(self, step: Step) -> tuple[Floats, Floats, float]:
         """The values at the nodes, their local error, and its largest ratio to what is allowed."""
-        guess = np.tile(self.y, (1, len(step.times), 1))
+        rate = self._rate(step.times[0], self.y)
+        guess = step.predict(self.y[None], rate[None])
         values, change = step.iterate(
             lambda values: self._rates(step, values), guess, lambda values: self._allowed(values, step.h)
         )
@@ -200,7 +208,7 @@ class _March:
         before, some = self.noise, [2, len(step.times) // 2, -3]
         self.noise = self.system.rate_errors(step.times[some], values[0, some]).max(0)
         allowed = self._allowed(values, step.h)
-        truncation = step.local_error(values, self._rate(step.times[0], self.y))
+        truncation = step.local_error(values, rate)
         # What rounding and the iteration leave behind does not shrink with the step, and must not limit it.
         residue = step.h * self.noise + 2 * change + 32 * EPSILON * np.abs(values).max(1)
         excess = float(np.max(np.maximum(truncation - residue, 0) / allowed))
@@ -225,14 +233,14 @@ class _March:
         # Pushing each twin further the way that it already errs lets systematic errors add up.
         directions = np.where(self.gaps == 0, self.pushes, np.copysign(self.pushes, self.gaps))
         push = (directions * (local / step.h + self.noise))[:, None]
-        negligible = 2 * (local + step.h * self.noise)
+        negligible = 2 * (local + step.h * self.noise) + 0.1 * self.tolerance * np.abs(values[0]).min(0)
 
         def tolerance(twins: Floats) -> Floats:
-            return 0.02 * np.abs(twins - values).max(1) + negligible
+            return 0.05 * np.abs(twins - values).max(1) + negligible
 
-        twins, change = step.iterate(
-            lambda twins: self._rates(step, twins) + push, values + self.gaps[:, None], tolerance
-        )
+        drift = push[:, 0] + (0 if self.jacobian is None else self.gaps @ self.jacobian.T)
+        guess = values + step.predict(self.gaps, drift)
+        twins, change = step.iterate(lambda twins: self._rates(step, twins) + push, guess, tolerance)
         gaps = twins - values
         is_resolved = np.all(step.local_error(gaps) + change <= 4 * tolerance(twins))
         if not (is_resolved or (is_forced and np.isfinite(gaps).all())):
@@ -249,18 +257,20 @@ class _March:
         """df/dy by differences: over a short distance, or a long one where rounding hides that change."""
         reach = self.peaks + np.abs(y) + np.abs(self.gaps).max(0)
         shifts = np.stack([1e-6 * np.abs(y), 1e-4 * np.where(reach > TINY, reach, 1e-2)])
-        moved = np.vstack([y + np.diag(shifts[0]), y + np.diag(shifts[1]), y])
+        shifts[0, np.abs(y) > 0.1 * reach] = 0
+        kinds, columns = np.nonzero(shifts)
+        moved = np.vstack([y + np.eye(len(y))[columns] * shifts[kinds], y])
         batches = np.array_split(moved, 1 + len(moved) // 128)
         rates = np.vstack([self.system.rates(np.full(len(batch), t), batch) for batch in batches])
-        changes = (rates[:-1] - rates[-1]).reshape(2, len(y), len(y))
-        is_clear = np.abs(changes) > 100 * (self.noise + EPSILON * np.abs(rates[-1])) + TINY
+        changes = np.zeros((2, len(y), len(y)))
+        changes[kinds, columns] = rates[:-1] - rates[-1]
+        is_clear = np.abs(changes) > 30 * (self.noise + EPSILON * np.abs(rates[-1])) + TINY
         slopes = np.nan_to_num(changes / shifts[:, :, None], posinf=0, neginf=0)
         return np.where(is_clear[0], slopes[0], slopes[1] * is_clear[1]).T
 
-    def _fail(self, message: str, trial: Floats) -> None:
-        for y in (self.y, trial):
-            if np.isfinite(y).all():
-                self.system.explain(self.t, y)
+    def _fail(self, message: str) -> None:
+        if self.undefined_at:
+            self.system.explain(*self.undefined_at)
         raise NumericalError(message)
 
 

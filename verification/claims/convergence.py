@@ -12,9 +12,9 @@ from numpy.typing import ArrayLike
 
 import meanfield as mf
 import particles
-from meanfield.exact.mixture import NoExactFlow
 from meanfield.runtime.arguments import Floats, finite_array, number, one_of, whole_number
 from meanfield.runtime.checkpoints import Location, StudyCheckpoint
+from meanfield.runtime.errors import NoExactFlow
 from verification.claims import error_sources
 from verification.claims.quantities import Quantity, name_of
 from verification.claims.slopes import doubling, judge_slope, step_error

@@ -119,4 +119,7 @@ def tail_error(f: Integrand, shares: Array, means: Array, roots: Array, start: i
     inner = np.arange(start, FARTHEST)
     bound, probed = reach(f, means, roots, inner + 1.0)
     masses = 2 * means.shape[1] * np.exp(-(inner**2) / 2) / (inner * np.sqrt(2 * np.pi))
-    return jnp.where(bound < jnp.inf, bound, probed) @ masses @ shares
+    # Bounds that grow exponentially may be an artefact, as for exp(x (-x)), so the points then have a say.
+    is_tame = (bound[..., -1:] <= 100 * bound[..., -9:-8]) | (bound[..., -9:-8] == 0)
+    is_trusted = (bound[..., -1:] < jnp.inf) & is_tame
+    return jnp.where(is_trusted, bound, jnp.minimum(bound, 100 * probed)) @ masses @ shares

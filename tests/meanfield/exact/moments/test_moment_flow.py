@@ -5,7 +5,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from cases import Circle, Herd, Linear, mcbo
+from cases import Circle, Herd, Linear, mcbo, model_of
 from scipy.integrate import solve_ivp
 from scipy.linalg import expm
 
@@ -14,11 +14,6 @@ from meanfield.exact.moments.flow import moment_refusal, moment_solution
 from meanfield.monitors import Generator, MassInBall, Moment, Residual, variance
 
 LINE, TIMES = mf.Gaussian(1, 2), np.linspace(0, 1, 5)
-
-
-def model_of(drift, noise=lambda t, z, field: 0.0, field=lambda z, mu: mu.mean()):
-    methods = {"drift": drift, "noise": noise, "field": field}
-    return type("Given", (mf.Model,), {name: staticmethod(method) for name, method in methods.items()})()
 
 
 def assert_solves(model, law, monitor, truth, times=TIMES, digits=8, **options):
