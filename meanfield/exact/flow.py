@@ -129,13 +129,13 @@ def _survey(model: Model, law: Law, recorder: Recorder) -> _Survey:
             f"The covariance of {dim:,} coordinates is too large for the exact flow. Use particles."
         )
     try:
-        components = Components(*law.components())
+        weights, means, covs = law.components()
     except ValueError as error:
         raise NoExactFlow(str(error)) from None
-    if (count := len(components.weights)) > (
-        most := min(MOST_COMPONENTS, 2 * MOST_UNKNOWNS // (dim * (dim + 3)))
-    ):
+    if (count := len(weights)) > (most := min(MOST_COMPONENTS, 2 * MOST_UNKNOWNS // (dim * (dim + 3)))):
         raise NoExactFlow(f"law has {count} components and the exact flow takes {most}.")
+
+    components = Components.of(weights, means, covs)
 
     def measure(components: Components) -> MixtureMeasure:
         return MixtureMeasure.of(components, model.state, objective_of(traced))
@@ -154,8 +154,8 @@ def _survey(model: Model, law: Law, recorder: Recorder) -> _Survey:
         lambda t, components: recorder.values(traced, t, measure(components)), return_shape=True
     )(0.0, components)
     integrals = {name: np.zeros(shapes[name].shape) for name in recorder.residuals}
-    start = Unknowns(components.means, components.covs[:, *np.triu_indices(dim)], integrals)  # type: ignore[arg-type]
-    flow = GaussianFlow(traced, recorder, components.weights, start)  # type: ignore[arg-type]
+    start = Unknowns(means, covs[:, *np.triu_indices(dim)], integrals)
+    flow = GaussianFlow(traced, recorder, weights, start)
     is_forced = any(part.degree for part in structures_in(program, 0))
     return _Survey(flow, operations_in(program) + count * dim**3 / 10, operations_in(monitors), is_forced)
 

@@ -27,9 +27,9 @@ from meanfield.runtime.compilation import compiled
 class Unknowns(NamedTuple):
     """`means` `(k, d)`, the upper triangles `covs` `(k, d (d + 1) / 2)`, and the integrals of `Residual`s."""
 
-    means: Array
-    covs: Array
-    integrals: dict[str, Array]
+    means: Floats
+    covs: Floats
+    integrals: dict
 
     def ravel(self) -> Floats:
         """As the one vector that the integrator sees."""
@@ -67,7 +67,7 @@ class GaussianFlow(eqx.Module):
         integrands = {
             name: jnp.broadcast_to(integrands[name], like.shape) for name, like in self.like.integrals.items()
         }
-        return ravel_pytree(Unknowns(*jax.vmap(component_rates)(*mu.components[1:]), integrands))[0]
+        return ravel_pytree((*jax.vmap(component_rates)(*mu.components[1:]), integrands))[0]
 
     def observe(self, t: Array, y: Array, variation: Variation) -> dict[str, Array]:
         unknowns = self._unravel(y)
@@ -80,8 +80,8 @@ class GaussianFlow(eqx.Module):
         dim = unknowns.means.shape[1]
         places = np.zeros((dim, dim), int)
         places[np.triu_indices(dim)] = np.arange(unknowns.covs.shape[1])
-        components = Components(
-            jnp.asarray(self.weights), unknowns.means, unknowns.covs[:, np.maximum(places, places.T)]
+        components = Components.of(
+            self.weights, unknowns.means, unknowns.covs[:, np.maximum(places, places.T)]
         )
         return MixtureMeasure.of(components, self.model.state, objective_of(self.model), variation)
 

@@ -43,9 +43,9 @@ class MixtureMeasure(Measure):
     def of(
         cls, components: Components, layout: Layout, objective: Objective | None, variation: Variation = PLAIN
     ) -> "MixtureMeasure":
-        components, dim = Components(*map(jnp.asarray, components)), components.means.shape[1]
+        components, dim = Components.of(*components), components.means.shape[1]
         step = rules.even_step(dim) * variation.smoothing if dim in rules.EVEN_NODES else 0.0
-        spacing = step * jnp.sqrt(jnp.abs(jnp.trace(components.covs, axis1=1, axis2=2)).max() / dim)
+        spacing = jnp.sqrt(jnp.abs(jnp.trace(components.covs, axis1=1, axis2=2)).max() / dim) * step
         return cls(
             components=components, layout=layout, variation=variation, objective=objective, spacing=spacing
         )

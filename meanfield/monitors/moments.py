@@ -36,7 +36,7 @@ def variance(model: Model, t: Array, mu: Measure) -> Array:
 class Moment(eqx.Module):
     """<|z - about|^order>, on the flat state. `about` is a number or a vector."""
 
-    order: float
+    order: float = eqx.field(static=True, converter=float)
     about: ArrayLike = 0.0
 
     def __call__(self, model: Model, t: Array, mu: Measure) -> Array:

@@ -163,7 +163,7 @@ def couple(
         if reference is None and not has_exact_flow(model, law, plan.times[-1]):
             reference = REFERENCE_FACTOR * plan.settings["n"]
         if reference is None:
-            limit = Components(*law.components())
+            limit = Components.of(*law.components())
         else:
             reference = whole_number("reference", reference)
             size = 8 * COPIES_OF_STATE * reference * law.dim

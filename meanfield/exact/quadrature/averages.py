@@ -34,6 +34,10 @@ class Components(NamedTuple):
     means: Array
     covs: Array
 
+    @classmethod
+    def of(cls, weights: ArrayLike, means: ArrayLike, covs: ArrayLike) -> "Components":
+        return cls(jnp.asarray(weights), jnp.asarray(means), jnp.asarray(covs))
+
     def marginal(self, coordinates: ArrayLike) -> "Components":
         return Components(
             self.weights, self.means[:, coordinates], self.covs[:, coordinates][:, :, coordinates]

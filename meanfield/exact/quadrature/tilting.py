@@ -58,7 +58,7 @@ class Zoomed(Nodes):
             radii = (
                 sum(jnp.abs(jnp.diff(points, axis=axis)).max(every[1:], keepdims=True) for axis in axes) / 2
             )
-            inside = bounds.lattice_error(integrand.frozen(), points, radii, weights, values)
+            inside = bounds.lattice_error(integrand.frozen(), points, jnp.asarray(radii), weights, values)
             # What lies beyond the lattice has a mass of about exp(-NEGLIGIBLE), unless f grows to make up for it.
             on_edge = np.pad(np.zeros(np.subtract(weights.shape[1:], 2)), 1, constant_values=1)
             edge = (jnp.abs(values) * weights * on_edge).sum(every) * weights.shape[1]

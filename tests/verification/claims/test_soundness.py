@@ -42,10 +42,9 @@ def test_floating_point_constants_do_not_refute_an_identity():
     assert verdict(claim, Herd(sigma=1.4)) == "derived"
 
 
-def test_a_quadrature_that_is_too_coarse_is_refused_and_particles_take_over():
+def test_a_fourth_moment_in_ten_dimensions_is_exact():
     law = mf.Gaussian(np.zeros(10), 1)
-    with pytest.raises(mf.NumericalError, match="quadratures"):
-        mf.exact_flow(AT_REST, law, t_end=0, monitors={"fourth": Moment(4)})
+    assert mf.exact_flow(AT_REST, law, t_end=0, monitors={"q": Moment(4)}).q.item() == pytest.approx(120)
     assert verdict(v.Bound(Moment(4), at_most=105), law=law, t_end=0.1) == "refuted"
 
 
