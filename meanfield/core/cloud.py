@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array
 
 from meanfield.core.measure import Measure, Potential
-from meanfield.core.state import State, at_each, flatten, position
+from meanfield.core.state import State, as_inexact, at_each, flatten, position
 from meanfield.runtime.errors import NumericalError, require
 
 T = TypeVar("T")
@@ -56,7 +56,7 @@ class Cloud(Measure):
     def _average(self, values: Array) -> Array:
         axes = tuple(range(1 - position(self._points).ndim, 0))
         if self._weights is None:
-            average = jnp.mean(values, axes, dtype=float)
+            average = jnp.mean(as_inexact(values), axes)
         else:
             average = jnp.tensordot(values, self._weights, len(axes))
         # Without a barrier XLA's reduction library takes over the arithmetic that follows, five times slower.
@@ -154,7 +154,7 @@ def gibbs_exponents(values: Array, beta: Array | float, log_prior: Array | None 
 def kernel_values(kernel: Callable[[Array], object], offsets: Array) -> Array:
     """`(entry, offset)`: every entry of the kernel's value, for offsets `(coordinate, offset)`."""
     leaves = jax.tree.leaves(at_each(kernel, offsets))
-    return jnp.concatenate([leaf.reshape(-1, offsets.shape[1]) for leaf in leaves]).astype(float)
+    return as_inexact(jnp.concatenate([leaf.reshape(-1, offsets.shape[1]) for leaf in leaves]))
 
 
 def require_periodic(kernel: Callable[[Array], object], periods: Array, value: Array) -> Array:

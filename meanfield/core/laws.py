@@ -11,6 +11,9 @@ from numpy.typing import ArrayLike
 
 from meanfield.runtime.arguments import Floats, finite_array
 
+LARGEST_SHOWN = 4096
+"""Above this dimension a Gaussian is printed with its variances in place of its covariance."""
+
 
 class Law(abc.ABC):
     """A probability law on R^d, with its `mean` `(d,)` and covariance `cov` `(d, d)`."""
@@ -22,6 +25,11 @@ class Law(abc.ABC):
     def dim(self) -> int:
         return len(self.mean)
 
+    @property
+    def variances(self) -> Floats:
+        """The diagonal of `cov`, which the built-in laws know without that matrix."""
+        return np.diag(self.cov)
+
     @abc.abstractmethod
     def sample(self, rng: np.random.Generator, replicas: int, n: int) -> Floats:
         """Draws of shape `(replicas, n, d)`."""
@@ -32,7 +40,7 @@ class Law(abc.ABC):
 
     def bounds(self) -> Floats:
         """`(2, d)`: the corners of a box that holds all but a negligible part of the law."""
-        return self.mean + np.outer([-6, 6], np.sqrt(np.diag(self.cov)))
+        return self.mean + np.outer([-6, 6], np.sqrt(self.variances))
 
     def components(self) -> tuple[Floats, Floats, Floats]:
         """Weights, means and covariances, for a law that is a mixture of Gaussians."""
@@ -65,6 +73,19 @@ def _product(factors: Sequence[Floats]) -> Floats:
     return functools.reduce(np.multiply.outer, factors)
 
 
+def _ranks(values: Floats) -> np.ndarray:
+    """The place of each value after a selection sort.
+
+    LAPACK orders the eigenvectors of a diagonal matrix in this way, so a seed gives the same draws whether a
+    covariance is written as a matrix or as its diagonal.
+    """
+    order, first = np.arange(len(values)), 0
+    for value in np.unique(values):
+        for place in np.flatnonzero(values[order] == value).tolist():
+            order[first], order[place], first = order[place], order[first], first + 1
+    return np.argsort(order)
+
+
 def _atom(edges: Floats, location: float) -> Floats:
     return np.histogram([location], edges)[0].astype(float)
 
@@ -86,20 +107,42 @@ class Gaussian(Law):
             raise ValueError(
                 f"cov has shape {cov.shape}, which does not fit mean of shape {self.mean.shape}."
             )
-        self.cov = cov if cov.ndim == 2 else cov * np.eye(self.dim)
+        self._variances = np.broadcast_to(np.diag(cov) if cov.ndim == 2 else cov, self.dim)
         # Correlations, so that coordinates of very different scale are judged and drawn alike.
-        deviations = np.sqrt(np.abs(np.diag(self.cov)))
+        deviations = np.sqrt(np.abs(self._variances))
         scales = np.where(deviations > 0, deviations, 1)
-        correlation = self.cov / np.outer(scales, scales)
-        eigenvalues, vectors = np.linalg.eigh(correlation)
-        if np.abs(correlation - correlation.T).max() > 1e-6 or eigenvalues[0] < -1e-6:
-            raise ValueError(f"cov must be symmetric and positive semidefinite; got {self.cov.tolist()}.")
-        self._root = deviations[:, None] * vectors * np.sqrt(np.maximum(eigenvalues, 0))
+        if cov.ndim == 2:
+            self.cov, correlation = cov, cov / np.outer(scales, scales)
+            eigenvalues, vectors = np.linalg.eigh(correlation)
+            self._root = deviations[:, None] * vectors * np.sqrt(np.maximum(eigenvalues, 0))
+            is_symmetric = np.abs(correlation - correlation.T).max() <= 1e-6
+        else:
+            eigenvalues, is_symmetric = self._variances / (scales * scales), True
+            self._root, self._sources = deviations * np.sqrt(np.maximum(eigenvalues, 0)), _ranks(eigenvalues)
+        if not is_symmetric or eigenvalues.min() < -1e-6:
+            raise ValueError(f"cov must be symmetric and positive semidefinite; got {_as_code(cov)}.")
+
+    @property
+    def variances(self) -> Floats:
+        return self._variances
+
+    @functools.cached_property
+    def cov(self) -> Floats:  # type: ignore[override, no-redef]
+        return np.diag(self._variances)
 
     def sample(self, rng: np.random.Generator, replicas: int, n: int) -> Floats:
-        draws = np.einsum("ij,rjn->rin", self._root, rng.standard_normal((replicas, self.dim, n)))
+        draws = rng.standard_normal((replicas, self.dim, n))
+        if self._root.ndim == 2:
+            draws = np.einsum("ij,rjn->rin", self._root, draws)
+        else:
+            draws = draws[:, self._sources]
+            draws *= self._root[:, None]
         draws += self.mean[:, None]
         return draws.swapaxes(1, 2)
+
+    def __repr__(self) -> str:
+        cov = self.cov if self.dim <= LARGEST_SHOWN else self.variances
+        return f"{type(self).__name__}({_as_code(self.mean)}, {_as_code(cov)})"
 
     def components(self) -> tuple[Floats, Floats, Floats]:
         return np.ones(1), self.mean[None], self.cov[None]
@@ -162,7 +205,15 @@ class Uniform(Law):
         if (low.size != high.size and 1 not in (low.size, high.size)) or (low > high).any():
             raise ValueError(f"low and high must be equally long, with low <= high; got {low} and {high}.")
         self.low, self.high = np.broadcast_arrays(low, high)
-        self.mean, self.cov = (low + high) / 2, np.diag((high - low) ** 2 / 12)
+        self.mean = (low + high) / 2
+
+    @property
+    def variances(self) -> Floats:
+        return (self.high - self.low) ** 2 / 12
+
+    @functools.cached_property
+    def cov(self) -> Floats:  # type: ignore[override]
+        return np.diag(self.variances)
 
     def sample(self, rng: np.random.Generator, replicas: int, n: int) -> Floats:
         return rng.uniform(self.low, self.high, (replicas, n, self.dim))
@@ -190,7 +241,14 @@ class Samples(Law):
         self.points = points.reshape(len(points), -1)
         self.weights = _probabilities(np.ones(len(points)) if weights is None else weights, len(points))
         self.mean = self.weights @ self.points
-        self.cov = (self.points - self.mean).T * self.weights @ (self.points - self.mean)
+
+    @property
+    def variances(self) -> Floats:
+        return self.weights @ (self.points - self.mean) ** 2
+
+    @functools.cached_property
+    def cov(self) -> Floats:  # type: ignore[override]
+        return (self.points - self.mean).T * self.weights @ (self.points - self.mean)
 
     def sample(self, rng: np.random.Generator, replicas: int, n: int) -> Floats:
         if n == len(self.points) and np.ptp(self.weights) == 0:
@@ -219,9 +277,16 @@ class Mixture(Law):
         if len({law.dim for law in laws}) != 1:
             raise ValueError(f"laws must share one dimension; got {[law.dim for law in laws]}.")
         self.weights = _probabilities(weights, len(laws))
-        centres = Samples([law.mean for law in laws], self.weights)
-        self.mean = centres.mean
-        self.cov = centres.cov + np.tensordot(self.weights, [law.cov for law in laws], 1)
+        self._centres = Samples([law.mean for law in laws], self.weights)
+        self.mean = self._centres.mean
+
+    @property
+    def variances(self) -> Floats:
+        return self._centres.variances + self.weights @ [law.variances for law in self.laws]
+
+    @functools.cached_property
+    def cov(self) -> Floats:  # type: ignore[override]
+        return self._centres.cov + np.tensordot(self.weights, [law.cov for law in self.laws], 1)
 
     def sample(self, rng: np.random.Generator, replicas: int, n: int) -> Floats:
         labels = rng.choice(len(self.laws), (replicas, n), p=self.weights)

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from meanfield.core.state import State, position
+from meanfield.core.state import State, as_real, position
 
 T = TypeVar("T")
 M = TypeVar("M", bound="Measure")
@@ -199,7 +199,7 @@ def _squared_gaps(z: State, centre: State) -> State:
 
 
 def _one_number(name: str, value: ArrayLike) -> Array:
-    array = jnp.asarray(value, float)
+    array = as_real(name, value)
     if array.size != 1:
         raise ValueError(f"{name} must map a point to one number; got shape {array.shape}.")
     return array.reshape(())

@@ -11,6 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.typing import ArrayLike
 from jaxtyping import PyTree
 
 T = TypeVar("T")
@@ -74,3 +75,16 @@ def at_each(function: Callable[..., PyTree], points: State, *others: PyTree) -> 
     for _ in position(points).shape[1:]:
         function = jax.vmap(function, in_axes=-1, out_axes=-1)
     return function(points, *others)
+
+
+def as_inexact(value: ArrayLike) -> Array:
+    """An array of floats, or of complex numbers if `value` has any."""
+    array = jnp.asarray(value)
+    return array.astype(complex if jnp.iscomplexobj(array) else float)
+
+
+def as_real(name: str, value: object) -> Array:
+    """An array of floats. `name` is the user's function that returned `value`."""
+    if jnp.iscomplexobj(array := jnp.asarray(value)):
+        raise TypeError(f"{name} returned complex numbers. Take jnp.real, jnp.imag or jnp.abs of them.")
+    return array.astype(float)

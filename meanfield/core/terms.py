@@ -12,7 +12,7 @@ from typing import ClassVar, NamedTuple, Self
 import jax.numpy as jnp
 from jax import Array
 
-from meanfield.core.state import State, flatten, layout_of, unflatten
+from meanfield.core.state import State, as_real, flatten, layout_of, unflatten
 
 
 class MatrixNoise(NamedTuple):
@@ -79,7 +79,7 @@ class Diffusion(Term):
     def of(cls, value: object, z: State) -> Self:
         if not isinstance(value, MatrixNoise):
             return cls(_broadcast(value, z, cls.hook))
-        matrix, dim = jnp.atleast_2d(jnp.asarray(value.matrix, float)), len(flatten(z))
+        matrix, dim = jnp.atleast_2d(as_real("noise", value.matrix)), len(flatten(z))
         if matrix.shape != (dim, dim):
             raise ValueError(f"MatrixNoise must have shape {(dim, dim)} for this state; got {matrix.shape}.")
         return cls(MatrixNoise(matrix))
@@ -105,7 +105,7 @@ def _broadcast(value: object, z: State, hook: str) -> State:
         raise TypeError(f"{hook} returned None; it must return a number or the shape of z.")
     if isinstance(z, tuple) and isinstance(value, tuple | list) and len(value) == len(z):
         return type(z)(*(_broadcast(given, part, hook) for part, given in zip(z, value, strict=True)))
-    array, shape = jnp.asarray(value, float), flatten(z).shape
+    array, shape = as_real(hook, value), flatten(z).shape
     if array.shape not in ((), (1,), shape):
         hint = " Wrap a full matrix in MatrixNoise." if hook == "noise" else ""
         raise ValueError(f"{hook} returned shape {array.shape} for a state of shape {shape}.{hint}")

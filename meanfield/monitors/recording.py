@@ -12,7 +12,7 @@ from jaxtyping import PyTree
 from meanfield.core.laws import Samples
 from meanfield.core.measure import Measure
 from meanfield.core.model import Model, coefficients, measure_of, prepare_model
-from meanfield.core.state import flatten, unflatten
+from meanfield.core.state import as_inexact, flatten, unflatten
 from meanfield.monitors.calculus import Residual
 from meanfield.monitors.moments import Monitor, Monitors, means, variances
 from meanfield.runtime.compilation import compiled
@@ -107,4 +107,4 @@ def _on_points(owner: tuple[Monitor, Model], t: Array, flat: Array, weights: Arr
 
 def _as_array(value: PyTree) -> Array:
     is_state = isinstance(value, tuple) and jnp.ndim(value[0]) > 0
-    return jnp.asarray(flatten(value) if is_state else value, float)
+    return as_inexact(flatten(value) if is_state else value)

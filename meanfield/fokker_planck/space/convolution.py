@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from meanfield.core.cloud import kernel_values, require_periodic
+from meanfield.core.cloud import require_periodic
 from meanfield.core.state import at_each
 from meanfield.fokker_planck.space.grid import GHOSTS, Grid, Window, interpolate
 from meanfield.runtime.errors import NumericalError, require
@@ -31,7 +31,6 @@ def convolve(kernel: Callable[[Array], T], x: Array, sources: Array, grid: Grid,
         for size, n in zip(lengths, cells, strict=True)
     ]
     offsets = Window(np.zeros(dim), window.log_width).states(None, steps)
-    spectrum = jnp.fft.rfftn(sources, lengths, axes)
 
     widths = jnp.exp(window.log_width[:dim])
     wraps = np.array([grid.wraps(axis) for axis in range(dim)])
@@ -41,13 +40,17 @@ def convolve(kernel: Callable[[Array], T], x: Array, sources: Array, grid: Grid,
     place = require(inside, place, outside)
     if wraps.any():
         place = require_periodic(kernel, widths * np.array(cells) * wraps, place)
-    too_narrow = NumericalError(
-        "The kernel of convolve has a peak narrower than a cell. Raise cells, or widen it."
-    )
-    place = require(_is_resolved(kernel, widths), place, too_narrow)
 
     def read(values: Array) -> Array:
-        table = jnp.fft.irfftn(jnp.fft.rfftn(jnp.asarray(values, float), axes=axes) * spectrum, lengths, axes)
+        if jnp.iscomplexobj(values) or jnp.iscomplexobj(sources):
+            table = jnp.fft.ifftn(
+                jnp.fft.fftn(values, axes=axes) * jnp.fft.fftn(sources, lengths, axes), axes=axes
+            )
+        else:
+            spectrum = jnp.fft.rfftn(jnp.asarray(values, float), axes=axes) * jnp.fft.rfftn(
+                sources, lengths, axes
+            )
+            table = jnp.fft.irfftn(spectrum, lengths, axes)
         return interpolate(table, place, points=2 * GHOSTS)
 
     return jax.tree.map(read, at_each(kernel, offsets))
@@ -57,12 +60,3 @@ def _smooth_length(size: int) -> int:
     from scipy.fft import next_fast_len
 
     return int(next_fast_len(size, real=True))
-
-
-def _is_resolved(kernel: Callable[[Array], object], widths: Array) -> Array:
-    """Whether the table sees what lies within a cell of 0. A Gaussian's slope needs 2/3 of a cell's width."""
-    ways = np.vstack([np.eye(len(widths)), -np.eye(len(widths))])
-    lengths = np.append([0, 1, 2], np.geomspace(1e-3, 0.7, 13))
-    offsets = widths[:, None] * (lengths[:, None, None] * ways).reshape(-1, len(widths)).T
-    sizes = jnp.abs(kernel_values(kernel, offsets))
-    return ~(sizes[:, 3 * len(ways) :].max() > 1.2 * sizes[:, : 3 * len(ways)].max())

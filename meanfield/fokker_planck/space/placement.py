@@ -14,7 +14,9 @@ from meanfield.runtime.arguments import Floats, finite_array, require_memory, wh
 
 SINGULAR_WIDTH = 1e-6
 """The standard deviation given to a coordinate that starts at one value, relative to that value's size."""
-MASS_OUTSIDE_BOX = 0.01
+VARIANCE_OUTSIDE_BOX = 0.004
+"""A bound on the share of the variance that a box may cut off. For a Gaussian it allows 1e-4 of the mass."""
+MASS_OUTSIDE_WINDOW = 0.01
 MOST_AXES = 4
 FEWEST_CELLS = 8
 COPIES_OF_GRID = 80
@@ -64,8 +66,8 @@ def grid_for(
 
 def deviations(law: Law) -> Floats:
     """The standard deviation of each coordinate, or `SINGULAR_WIDTH` of its size if it has one value."""
-    own, size = np.sqrt(np.diag(law.cov)), np.abs(law.mean)
-    return np.where(own > 1e-9 * size, own, SINGULAR_WIDTH * np.maximum(size, 1e-2))
+    own, size = np.sqrt(law.variances), np.abs(law.mean)
+    return np.where(own > 1e-11 * size, own, SINGULAR_WIDTH * np.maximum(size, 1e-2))
 
 
 def first_reach(law: Law) -> Floats:
@@ -83,13 +85,13 @@ def window_on(grid: Grid, walls: Floats, centre: Floats, extent: Floats) -> Wind
     return Window(centre, np.log(extent / grid.cells))
 
 
-def first_masses(law: Law, grid: Grid, window: Window) -> Floats:
-    """The probability that `law` gives to each cell."""
+def first_masses(law: Law, grid: Grid, window: Window, spread: Floats) -> Floats:
+    """The probability that `law` gives to each cell, with its singular coordinates widened to `spread`."""
     from scipy.special import ndtr
 
-    edges, spread = window.edges(grid.cells), deviations(law)
+    edges = window.edges(grid.cells)
     # A coordinate with a single value is independent of the others, so its width is a separate factor.
-    singular = np.flatnonzero(spread > np.sqrt(np.diag(law.cov)))
+    singular = np.flatnonzero(spread > np.sqrt(law.variances))
     profiles = {axis: np.diff(ndtr((edges[axis] - law.mean[axis]) / spread[axis])) for axis in singular}
     for axis in singular:
         edges[axis] = law.mean[axis] + spread[axis] * np.array([-1e3, 1e3])
@@ -97,9 +99,18 @@ def first_masses(law: Law, grid: Grid, window: Window) -> Floats:
     masses = _fold(law.cell_masses, edges, [grid.wraps(axis) for axis in grid.axes], reach)
     for axis, profile in profiles.items():
         masses = masses * profile.reshape(-1, *[1] * (law.dim - 1 - axis))
-    if masses.sum() < 1 - MASS_OUTSIDE_BOX:
-        raise ValueError(f"{1 - masses.sum():.1%} of law lies outside box. Widen box, or leave it out.")
-    return masses / masses.sum()
+    return masses
+
+
+def require_held(law: Law, grid: Grid, mass: float) -> None:
+    """Refuse a start of which the grid holds only `mass`, if the rest could matter to its variance."""
+    farthest = (np.abs(law.bounds() - law.mean).max(0) / deviations(law)).max()
+    if all(grid.follows) and mass < 1 - MASS_OUTSIDE_WINDOW:
+        raise ValueError(
+            f"The cells hold {mass:.1%} of law: it is too thin or its tails too heavy. Raise cells."
+        )
+    if not all(grid.follows) and (1 - mass) * max(6, farthest) ** 2 > VARIANCE_OUTSIDE_BOX:
+        raise ValueError(f"{100 * (1 - mass):.3g}% of law lies outside box. Widen box, or leave it out.")
 
 
 def remap(masses: Floats, old: Window, new: Window, grid: Grid, axis: int) -> Floats:

@@ -39,6 +39,10 @@ LOOKOUT_NODES = {1: 256, 2: 32, 3: 12, 4: 8}
 class WindowTooSmall(NumericalError):
     """Something that matters lies at or beyond the edge of a window that follows the law."""
 
+    def __init__(self, message: str, axes: np.ndarray | bool = True) -> None:
+        super().__init__(message)
+        self.axes = axes
+
 
 @functools.cache
 def _reconstruction(subcells: int) -> Floats:

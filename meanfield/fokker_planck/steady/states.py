@@ -101,6 +101,8 @@ def continuation(
         diagram = Diagram(newton, (start / scale, to / scale), step)
         diagram.trace(first)
         nodes = [node for branch in diagram.branches for node in branch]
+        for node in nodes:
+            newton.inspect(node.point)
         result = _label(model, law, newton.equation, recorder, nodes, modes)
     values = scale * np.array([node.point[-1] for node in nodes])
     places = np.array([[node is other for other in nodes].index(True) for node in diagram.transitions], int)
@@ -132,7 +134,8 @@ def _first_state(
         )
     window = placement.window_on(grid, walls, law.mean, np.ones(law.dim))
     scale = abs(to - value)
-    guess = np.append(np.sqrt(count) * placement.first_masses(law, grid, window), value / scale)
+    masses = placement.first_masses(law, grid, window, placement.deviations(law))
+    guess = np.append(np.sqrt(count) * masses / masses.sum(), value / scale)
     newton = Newton(Stationary(traced, window, np.asarray(scale), grid, parameter))
     newton.examine(guess, to / scale)
     try:

@@ -18,6 +18,7 @@ from meanfield.core.model import Model
 from meanfield.core.parameters import with_parameter
 from meanfield.core.state import Values
 from meanfield.fokker_planck.space.grid import Grid, Window, along
+from meanfield.fokker_planck.space.inspection import field_is_sound
 from meanfield.fokker_planck.space.operator import transport
 from meanfield.fokker_planck.space.quadrature import GridMeasure
 from meanfield.runtime.arguments import Floats
@@ -52,6 +53,9 @@ class Stationary(eqx.Module):
     def rates(self, t: Array, point: Array) -> Array:
         model, mu = self.setting(point)
         return np.sqrt(mu.masses.size) * transport(model, t, mu, keeps_positive=False).rates().ravel()
+
+    def field_is_sound(self, point: Array) -> Array:
+        return field_is_sound(*self.setting(point))
 
     def derivatives(self, t: Array, point: Array, directions: Array) -> tuple[Array, Array]:
         def along_one(direction: Array) -> tuple[Array, Array]:
@@ -97,10 +101,12 @@ class Newton:
     def __post_init__(self) -> None:
         self.cells = self.equation.grid.cells
         self._derivatives = compiled(Stationary.derivatives, self.equation)
+        self._field_is_sound = compiled(Stationary.field_is_sound, self.equation)
         self.symmetric_axes: list[int] = np.flatnonzero(self.equation.grid.periodic).tolist()
 
     def examine(self, point: Floats, other_end: float) -> None:
         """Refuse an equation that is undefined or depends on time, and find the axes that it can be turned on."""
+        self.inspect(point)
         if not np.isfinite(self._rates(point)).all():
             with explaining(0):
                 self.equation.rates(jnp.zeros(()), jnp.asarray(point))
@@ -109,6 +115,12 @@ class Newton:
         # A term that breaks a symmetry may vanish at one end of the parameter's range.
         for share in (0, 0.37, 1):
             self._examine_symmetries(uneven, point[-1] + share * (other_end - point[-1]))
+
+    def inspect(self, point: Floats) -> None:
+        """Refuse a field that the grid cannot integrate."""
+        if not self._field_is_sound(point):
+            with explaining(0):
+                self.equation.field_is_sound(jnp.asarray(point))
 
     def _examine_symmetries(self, masses: Floats, parameter: float) -> None:
         rates = self._rates(point := np.append(masses, parameter))

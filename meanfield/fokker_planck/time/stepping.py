@@ -18,6 +18,7 @@ from meanfield.core.cloud import points_of, roughness
 from meanfield.core.model import Model
 from meanfield.core.state import Values, flatten, unflatten
 from meanfield.fokker_planck.space.grid import ROUGHEST, Grid, Window, along, centres
+from meanfield.fokker_planck.space.inspection import field_is_sound, guard_tails
 from meanfield.fokker_planck.space.operator import transport
 from meanfield.fokker_planck.space.quadrature import GridMeasure
 from meanfield.monitors import Recorder
@@ -75,15 +76,17 @@ class Solver(eqx.Module):
         """Monitors are applied afterwards, by `record`: a step takes much longer to compile than they do."""
         return state.unknowns
 
-    def record(self, u: Unknowns) -> dict[str, Array]:
+    def record(self, u: Unknowns) -> tuple[dict[str, Array], Array]:
+        """The monitors, and whether the grid can integrate the field."""
         mu = self.measure(u)
+        is_sound = field_is_sound(self.model, mu)
         if (roams := np.array(self.grid.periodic) & self.grid.follows).any():
             # A window that follows the law may have left the period that results are stated in.
             low, high = (along(end, 0, len(roams) + 1) for end in self.handover[:2])
             flat, roams = flatten(points_of(mu)), along(roams, 0, len(roams) + 1)
             flat = jnp.where(roams, low + (flat - low) % (high - low), flat)
             mu = dataclasses.replace(mu, _points=unflatten(self.model.state, flat))
-        return self.recorder.observe(self.model, u.t, mu, u.integrals)
+        return self.recorder.observe(self.model, u.t, guard_tails(mu), u.integrals), is_sound
 
     def halted(self, state: SolverState) -> Array:
         stalled = (state.dt > 0) & (state.clock + state.dt <= state.clock)
@@ -96,7 +99,7 @@ class Solver(eqx.Module):
         dt = jnp.where(state.dt > 0, remaining / jnp.ceil(remaining / state.dt), 0)
         new, error, stiffness = self._attempt(u, dt)
         new = new._replace(t=jnp.where(dt == remaining, stop, u.t + dt))
-        excess = self._excess(state, new, error)
+        excess = error_ratio(state, new, error)
         failed = ~jnp.isfinite(excess + stiffness)
         accepted = (excess <= 1) & (dt * stiffness <= 1)
         by_error = jnp.where(excess > 1e-4, dt * jnp.maximum(0.85 * excess**-0.25, 0.1), jnp.inf)
@@ -154,14 +157,15 @@ class Solver(eqx.Module):
         (result, _, error, stiffness), _ = jax.lax.scan(run, start, (ERROR_WEIGHTS, KEPT))
         return result, error, stiffness
 
-    def _excess(self, state: SolverState, new: Unknowns, error: Unknowns) -> Array:
-        """The step's error over its tolerance, which shrinks with the grid's own error."""
-        old = state.unknowns.window
-        extent = jnp.exp(old.log_width) * np.array(self.grid.cells)
-        length = extent + jnp.abs(new.window.centre - old.centre) + 1e-7 * jnp.abs(old.centre)
-        window = jnp.maximum(jnp.abs(error.window.centre) / length, jnp.abs(error.window.log_width)).max()
-        tolerance = 1e-12 + TIME_ERROR_PER_ROUGHNESS * state.roughness.sum()
-        return jnp.maximum(jnp.abs(error.masses).sum() / tolerance, window / WINDOW_TOLERANCE)
+
+def error_ratio(state: SolverState, new: Unknowns, error: Unknowns) -> Array:
+    """The error of a step from `state` to `new` over its tolerance, which shrinks with the grid's own error."""
+    old, xp = state.unknowns.window, error.masses.__array_namespace__()
+    extent = xp.exp(old.log_width) * np.array(new.masses.shape)
+    length = extent + abs(new.window.centre - old.centre) + 1e-7 * abs(old.centre)
+    window = xp.maximum(abs(error.window.centre) / length, abs(error.window.log_width)).max()
+    tolerance = 1e-12 + TIME_ERROR_PER_ROUGHNESS * state.roughness.sum()
+    return xp.maximum(abs(error.masses).sum() / tolerance, window / WINDOW_TOLERANCE)
 
 
 def _plus(tree: PyTree, factor: Array | float, other: PyTree) -> PyTree:

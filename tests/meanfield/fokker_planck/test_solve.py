@@ -220,6 +220,9 @@ def test_the_gibbs_mean_is_integrated_below_cell_size():
     assert grid.consensus.values == pytest.approx(exact.consensus.values, abs=1e-6)
 
 
+FAR_PART = mf.Mixture([1 - 1e-5, 1e-5], [mf.Gaussian(0, 1), mf.Gaussian(1e4, 1)])
+
+
 class Undefined(Linear):
     def noise(self, t, z, field):
         return jnp.sqrt(z)
@@ -236,6 +239,7 @@ class Undefined(Linear):
         ),
         (Linear(), mf.Gaussian(9, 1), {"box": [(-3, 3)]}, "outside box"),
         (Linear(), mf.Gaussian(2, 1), {"box": [(-3, 3)]}, "15.9% of law lies outside box"),
+        (Linear(), FAR_PART, {"box": [(-6, 6)]}, "0.001% of law lies outside box"),
         (Linear(), mf.Gaussian(0, 1), {"box": [(3, -3)]}, "low < high"),
         (Circle(), mf.Gaussian(0, 1), {"box": [(0, 1)]}, "period"),
         (Linear(), mf.Gaussian(0, 1), {"cells": 4}, "at least 8"),

@@ -1,0 +1,178 @@
+"""One run on one window: stepping between the stops, recording, and what to do when the solver halts."""
+
+import dataclasses
+import math
+import operator
+from typing import NoReturn
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from meanfield.core.model import Equation
+from meanfield.fokker_planck.space import placement
+from meanfield.fokker_planck.space.grid import ROUGHEST
+from meanfield.fokker_planck.space.operator import moment_rates
+from meanfield.fokker_planck.space.quadrature import WindowTooSmall
+from meanfield.fokker_planck.time.stepping import MOST_FAILURES, Solver, SolverState, Unknowns
+from meanfield.fokker_planck.time.timetable import Timetable
+from meanfield.runtime.arguments import Floats
+from meanfield.runtime.checkpoints import Checkpoint
+from meanfield.runtime.compilation import compiled
+from meanfield.runtime.errors import NumericalError, explaining
+from meanfield.runtime.marching import Chunk, join_trees, march, one_step, traced_step
+
+
+class Run:
+    """Takes `start` to the end of the timetable.
+
+    Attributes:
+        times, rows: what has been recorded so far.
+    """
+
+    def __init__(self, solver: Solver, start: Unknowns, walls: Floats, timetable: Timetable) -> None:
+        self.walls, self.timetable = walls, dataclasses.replace(timetable)
+        self.times: list[float] = []
+        self.rows: list[dict[str, Floats]] = []
+        if solver.recorder.residuals:
+            start = start._replace(integrals=compiled(_first_integrals, solver)(start))
+        self._use(solver)
+        self.state = _restart(start, 0)
+
+    def finish(self, kept: Checkpoint, reach: Floats, progress: bool) -> None:
+        """Resume from `kept` if it holds anything, and run to the end. `reach` is stored with the state."""
+        kept.require_program(_all_work, self.solver, self.state)
+        self._observe(self.state.unknowns)
+        if kept.arrays:
+            self._resume(kept)
+        while not self._is_over():
+            self._march(kept, reach, progress)
+        self._move_into_box(np.isfinite(self.walls[:, 0]) & self.solver.grid.follows)
+
+    def _use(self, solver: Solver) -> None:
+        self.solver, self._record = solver, compiled(Solver.record, solver)
+        self._stepper = dataclasses.replace(solver, recorder=solver.recorder.for_stepping())
+
+    def _is_over(self) -> bool:
+        return bool(self.times) and self.times[-1] == self.timetable.stops[-1]
+
+    def _march(self, kept: Checkpoint, reach: Floats, progress: bool) -> None:
+        """Go on until the end, or until the solver or the state has to change."""
+        timetable, stops = self.timetable, self.timetable.stops
+        stops = stops[(stops >= self.state.clock) & (stops > max(self.times[-1:], default=-1))]
+        budget = min(
+            200, 5e8 / math.prod(self.solver.grid.cells) ** 2
+        )  # The field may cost cells² until timed.
+
+        def allowed(budget: float) -> float:
+            return min(budget, timetable.steps_to_next_look(self.state))
+
+        for chunk in march(
+            self._stepper, self.state, stops, budget=budget, progress=progress, agreed=allowed
+        ):
+            after = jax.tree.map(np.asarray, chunk.after)
+            if not timetable.accepts(self.state, after):
+                return
+            self._keep(chunk)
+            self.state = after
+            if self.solver.halted(after):
+                self._resolve_halt()
+                return
+            if kept.path and self.rows and (kept.is_due() or self._is_over()):
+                place = {"reach": reach, "follows": np.array(self.solver.grid.follows), "state": after}
+                observed, times = join_trees(self.rows, np.stack), np.array(self.times)
+                kept.write(observed=observed, times=times, next=self._probe(), **place)
+
+    def _keep(self, chunk: Chunk) -> None:
+        reached = [jax.tree.map(operator.itemgetter(k), chunk.saved) for k in range(len(chunk.saved.t))]
+        for u in (*reached, chunk.latest):
+            if u.t > max(self.times[-1:], default=-1) and self.timetable.records(u.t):
+                self.rows.append(self._observe(u))
+                self.times.append(float(u.t))
+
+    def _observe(self, u: Unknowns) -> dict[str, Floats]:
+        row, is_sound = jax.tree.map(np.asarray, self._record(u))
+        if not is_sound or any(np.isnan(value).any() for value in row.values()):
+            with explaining(float(u.t)):
+                self.solver.record(u)
+        return row
+
+    def _probe(self) -> dict[str, Floats]:
+        """What the monitors show one step later."""
+        return self._record(one_step(self._stepper, self.state)[1])[0]
+
+    def _resume(self, kept: Checkpoint) -> None:
+        self._follow(kept.arrays["follows"])
+        self.state = kept.restore("state", self.state)
+        kept.confirm("next", probe := self._probe())
+        table = kept.restore("observed", probe)
+        self.rows = [jax.tree.map(operator.itemgetter(index), table) for index in range(len(table["means"]))]
+        self.times = list(kept.arrays.get("times", self.timetable.saved)[: len(self.rows)])
+
+    def _follow(self, axes: np.ndarray) -> None:
+        grid = self.solver.grid._replace(follows=tuple(axes.tolist()))
+        self._use(dataclasses.replace(self.solver, grid=grid))
+
+    def _resolve_halt(self) -> None:
+        """Move axes into the box, or raise."""
+        solver, state, t = self.solver, self.state, float(self.state.clock)
+        if state.failures >= MOST_FAILURES:
+            with explaining(t):
+                solver.step(
+                    state._replace(dt=jnp.asarray(2 * state.dt)), state.clock + max(2 * state.dt, 1e-300)
+                )
+            raise NumericalError(
+                f"The drift or the noise is NaN or infinite somewhere on the grid at t = {t:.6g}."
+            )
+        if np.any(solver.grid.follows) and np.any(
+            outgrown := np.asarray(solver.outgrown(state.unknowns.window))
+        ):
+            return self._move_into_box(outgrown)
+        if state.roughness.max() > ROUGHEST:
+            _refuse_roughness(solver, state)
+        if state.must_move:
+            axes = np.asarray(solver.truncates(state.unknowns))
+            raise WindowTooSmall(f"At t = {t:.6g} the law's tails reach the edge of the window.", axes)
+        raise NumericalError(
+            f"The time step fell to zero at t = {t:.6g}: the solution blows up or collapses there."
+        )
+
+    def _move_into_box(self, axes: np.ndarray) -> None:
+        """Let these axes stop following the law."""
+        u = self.state.unknowns
+        self._follow(self.solver.grid.follows & ~axes)
+        grid, masses = self.solver.grid, u.masses
+        window = placement.window_on(
+            grid, self.walls, u.window.centre, np.exp(u.window.log_width) * grid.cells
+        )
+        for axis in np.flatnonzero(axes).tolist():
+            masses = placement.remap(masses, u.window, window, grid, axis)
+        self.state = _restart(u._replace(masses=masses, window=window), self.state.steps)
+
+
+def _all_work(solver: Solver, start: SolverState) -> object:
+    return traced_step(solver, start), solver.record(start.unknowns)
+
+
+def _first_integrals(solver: Solver, u: Unknowns) -> dict[str, jax.Array]:
+    return solver.recorder.start(solver.model, solver.measure(u))
+
+
+def _restart(u: Unknowns, steps: int) -> SolverState:
+    return SolverState(u, np.zeros(()), np.int64(steps), np.int64(0), np.zeros(np.ndim(u.masses)), np.False_)
+
+
+def _refuse_roughness(solver: Solver, state: SolverState) -> NoReturn:
+    axis, u = int(np.argmax(state.roughness)), state.unknowns
+    # Where drift narrows the law and noise widens it, the width at which they balance sets the need.
+    mu = solver.measure(u)
+    narrowing, widening = np.asarray(moment_rates(Equation.of(solver.model, u.t, mu), mu)[1])[:, axis]
+    factor = max(1.0, math.sqrt(-narrowing / widening)) if narrowing < 0 < widening else 1.0
+    needed = math.ceil(2 * factor * solver.grid.cells[axis])
+    alternative = (
+        "use particles" if solver.grid.follows[axis] else "leave out box so that a window follows the law"
+    )
+    raise NumericalError(
+        f"At t = {float(u.t):.6g} the density is narrower than a cell on axis {axis}. It needs at least "
+        f"{needed:,} cells there, not {solver.grid.cells[axis]}; or {alternative}."
+    )
