@@ -38,6 +38,7 @@ def sweep(
 
     Returns:
         The engine's result with one more dimension for each name, less the final particles or density.
+        If `dt` or `t_end` gives the runs different times, each is NaN at the times that it did not record.
 
     >>> import meanfield as mf
     >>> model = mf.ConsensusSampling(mf.Quadratic(), beta=1)
@@ -62,10 +63,13 @@ def sweep(
             run = run.drop_vars(FINAL, errors="ignore")
             runs.append(run.drop_vars(set(run.coords) - {dim for v in run.values() for dim in v.dims}))
             show(len(runs) / len(places))
+    if "time" in runs[0].coords and not all(run.time.equals(runs[0].time) for run in runs):
+        # Other steps round the same time differently.
+        runs = [run.assign_coords(time=[float(f"{t:.13g}") for t in run.time.values]) for run in runs]
     for name, points in reversed(axes.items()):
         groups = (runs[first : first + len(points)] for first in range(0, len(runs), len(points)))
         label = xarray.DataArray(points, dims=name, name=name)
-        runs = [xarray.concat(group, label, join="exact", combine_attrs="drop_conflicts") for group in groups]
+        runs = [xarray.concat(group, label, join="outer", combine_attrs="drop_conflicts") for group in groups]
     return runs[0].assign_attrs(model=as_code(model))
 
 

@@ -183,7 +183,9 @@ def _narrowest_peak(times: Floats, signal: Floats, variation: float) -> float:
         return math.inf
     from scipy.signal import find_peaks
 
-    _, peaks = find_peaks(signal, prominence=2 * TOLERANCE * variation, width=0, wlen=4001)
+    changes = np.diff(signal, prepend=np.nan, append=np.nan) != 0
+    times, signal = times[kept := changes[1:] | changes[:-1]], signal[kept]
+    _, peaks = find_peaks(signal, prominence=2 * TOLERANCE * variation, width=0)
     left, right = (np.interp(peaks[side], np.arange(len(times)), times) for side in ("left_ips", "right_ips"))
     widths = right - left
     order = [index for index in np.argsort(widths) if widths[index] > 10 * SHORTEST * times[-1]]

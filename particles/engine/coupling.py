@@ -26,7 +26,7 @@ from meanfield.runtime.precision import in_float64
 from meanfield.runtime.tracing import tracing_advice
 from particles.engine.schemes import Scheme
 from particles.engine.simulation import COPIES_OF_STATE, label_result, plan_run, run
-from particles.engine.swarm import Clouds, Swarm
+from particles.engine.swarm import Clouds, Observation, Swarm
 
 if TYPE_CHECKING:
     import xarray
@@ -86,7 +86,7 @@ class CoupledSwarm(eqx.Module):
 
         return fitted(self.swarm.move(clock, points, dw, law_of))
 
-    def observe(self, state: Pairs) -> dict[str, Array]:
+    def observe(self, state: Pairs) -> Observation:
         swarm = self.swarm
         gaps = jax.vmap(swarm.space.project)(jax.tree.map(jnp.subtract, state.points, state.copies))
         error = sum(jnp.sum(gap**2, axis=1).mean(-1) for gap in jax.tree.leaves(gaps))
@@ -96,7 +96,8 @@ class CoupledSwarm(eqx.Module):
             for name, value in limit.items()
             if name not in swarm.recorder.residuals
         }
-        return swarm.observe(state.particles) | limits | {"coupling_error": jnp.asarray(error)}
+        values, inspection = swarm.observe(state.particles)
+        return values | limits | {"coupling_error": jnp.asarray(error)}, inspection
 
     def halted(self, state: Pairs) -> bool:
         return False

@@ -1,6 +1,7 @@
 """Random increments with mean 0 and variance 1. Drawing them is most of the cost of a step."""
 
 from collections.abc import Callable
+from statistics import NormalDist
 
 import jax
 import jax.numpy as jnp
@@ -10,10 +11,13 @@ from jax import Array
 from particles.engine import threefry
 
 BLOCK = 4096
+_MEDIANS = [-NormalDist().inv_cdf(0.75 * 2.0 ** -(24 + k)) for k in range(9)]
+TAIL = np.polyfit(range(9), _MEDIANS, 2).astype(np.float32)
+"""A parabola in k for the median of the Gaussian's tail between the probabilities 2^-(24 + k) and half that."""
 
 
 def gaussian(key: Array, dim: int, n: int) -> Array:
-    """Standard normals `(dim, n)` in float32, so their tails stop at 5.4."""
+    """Standard normals `(dim, n)` in float32. Their tails reach 6.3, beyond which lies a probability of 2e-10."""
     # The generator gives two arrays at once. They are joined in blocks, which a device can draw by itself.
     blocks = 1 + n // BLOCK
     shape, axis = ((dim, blocks, -(-n // (2 * blocks))), 2) if dim % 2 else ((dim // 2, n), 0)
@@ -25,7 +29,12 @@ def gaussian(key: Array, dim: int, n: int) -> Array:
 def _normal(bits: Array) -> Array:
     # The midpoints of 2^24 equal intervals of (-1, 1) are exact in float32 and symmetric about 0.
     uniform = ((bits.astype(jnp.int32) >> 7) | 1).astype(jnp.float32) * np.float32(2**-24)
-    return np.float32(np.sqrt(2)) * jax.lax.erf_inv(uniform)
+    # In the outermost intervals the eight unused bits go on halving the tail, one leading zero at a time.
+    halvings = (jax.lax.clz(bits & np.uint32(255)) - np.uint32(24)).astype(jnp.int32).astype(jnp.float32)
+    tail = uniform * (TAIL[2] + halvings * (TAIL[1] + halvings * TAIL[0]))
+    return jnp.where(
+        jnp.abs(uniform) == np.float32(1 - 2**-24), tail, np.float32(np.sqrt(2)) * jax.lax.erf_inv(uniform)
+    )
 
 
 def _short_integers(key: Array, dim: int, n: int, bits: int) -> Array:

@@ -3,7 +3,6 @@
 import functools
 import math
 import operator
-from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 import jax
@@ -26,8 +25,8 @@ from meanfield.runtime.tracing import tracing_advice
 from particles.engine import sharding
 from particles.engine.increments import SAMPLERS
 from particles.engine.schemes import Scheme, find_scheme
-from particles.engine.stability import UnstableStep, require_stable
-from particles.engine.swarm import Swarm
+from particles.engine.stability import GrowthWatch, UnstableStep, require_resolved_forcing
+from particles.engine.swarm import Observation, Swarm
 
 if TYPE_CHECKING:
     import xarray
@@ -40,6 +39,7 @@ class Plan(NamedTuple):
     """A run whose arguments have been checked."""
 
     swarm: Swarm
+    law: Law
     points: State
     stops: Floats
     times: Floats
@@ -145,7 +145,7 @@ def plan_run(
     swarm = Swarm(traced, recorder, np.asarray(dt), key_data, stepper, sampler, space, draws, batch)
     settings = {"engine": "particles", "n": n, "dt": dt, "seed": seed, "scheme": scheme}
     settings |= {"increments": increments, "draws_per_step": draws_per_step or 1, "batch": batch or n}
-    return Plan(swarm, points, stops, times, settings, mesh)
+    return Plan(swarm, law, points, stops, times, settings, mesh)
 
 
 def _steps(t_end: float, dt: float, times: ArrayLike | None, most_steps: int) -> tuple[float, Floats, Floats]:
@@ -167,28 +167,39 @@ def run(
     spread = sharding.SpreadClouds(system, plan.mesh, n)
     agreed = functools.partial(sharding.agreed, plan.mesh)
     checkpoint.require_program(traced_step, system, state)
-    first = checkpoint.path and one_step(spread, spread.scatter(state))[1]
-    chunks, stops = [], plan.stops
+    first = checkpoint.path and one_step(spread, spread.scatter(state))[1][0]
+    chunks, stops, dt = [], plan.stops, float(plan.swarm.dt)
+    watch = GrowthWatch(plan.swarm.scheme, dt, stops[-1], len(jax.tree.leaves(plan.points)))
     if checkpoint.arrays:
         checkpoint.confirm("first", first)
         state, chunks = checkpoint.restore("state", state), [checkpoint.restore("observed", first)]
-        checkpoint.confirm("next", one_step(spread, spread.scatter(state))[1])
+        checkpoint.confirm("next", one_step(spread, spread.scatter(state))[1][0])
         stops = stops[len(chunks[0]["means"]) :]
+        watch.growth, watch.step = checkpoint.arrays.get("watch", (0, 0))
     # Until a chunk has been timed, assume the worst: every pair of particles interacts.
     budget = min(2000, 2e8 / (replicas * n * (n + 100) * plan.swarm.space.dim))
     state = spread.scatter(state)
-    for chunk in march(spread, state, stops, budget=budget, progress=progress, agreed=agreed):
-        chunks.append(chunk.saved)
-        if not _is_finite(chunk.latest):
+    for index, chunk in enumerate(
+        march(spread, state, stops, budget=budget, progress=progress, agreed=agreed)
+    ):
+        (saved, inspected), latest = chunk.saved, chunk.latest
+        if index == 0 and latest[1]["forced"].size:
+            require_resolved_forcing(plan.swarm.model, plan.law, plan.times[-1], dt)
+        if not _is_finite(latest):
             _explain_failure(plan.swarm, spread, chunk.before)
+        chunks.append(saved)
+        watch.add(inspected["jacobians"], stops[: len(saved["means"])])
+        stops = stops[len(saved["means"]) :]
         state = chunk.after
-        if checkpoint.path and agreed(checkpoint.is_due() or state.clock == stops[-1]):
-            kept = {"state": spread.gather(state), "next": one_step(spread, state)[1]}
+        if checkpoint.path and agreed(checkpoint.is_due() or not len(stops)):
+            kept = {
+                "state": spread.gather(state),
+                "next": one_step(spread, state)[1][0],
+                "watch": np.array([watch.growth, watch.step]),
+            }
             if sharding.writes_files(plan.mesh):
                 checkpoint.write(first=first, observed=join_trees(chunks), **kept)
     state, observed = spread.gather(state), join_trees(chunks)
-    parts = len(jax.tree.leaves(plan.points))
-    require_stable(observed.pop("jacobians"), plan.stops, float(plan.swarm.dt), plan.swarm.scheme, parts)
     if any(np.isnan(values).any() for values in observed.values()):
         _explain_fields(plan.swarm, state)
     return state, {name: values.swapaxes(0, 1) for name, values in observed.items()}
@@ -209,8 +220,8 @@ def label_result(
     )
 
 
-def _is_finite(observation: Mapping[str, Floats]) -> bool:
-    return bool(np.isfinite(observation["variances"]).all())
+def _is_finite(observation: Observation) -> bool:
+    return bool(np.isfinite(observation[0]["variances"]).all())
 
 
 def _explain_failure(swarm: Swarm, spread: sharding.SpreadClouds, state: PyTree) -> NoReturn:

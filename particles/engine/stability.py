@@ -1,6 +1,8 @@
-"""Noticing a time step that is unstable, long before anything overflows."""
+"""Noticing a time step that is unstable or misses the model's forcing, long before anything overflows."""
 
+import dataclasses
 import math
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
@@ -8,16 +10,20 @@ import numpy as np
 from jax import Array
 
 from meanfield.core.cloud import Cloud, points_of
+from meanfield.core.forcing import depends_on_time, find_forcing
+from meanfield.core.laws import Law
 from meanfield.core.measure import Measure
-from meanfield.core.model import Model, coefficients_in_field
+from meanfield.core.model import Field, Model, evaluate_term, objective_of
 from meanfield.core.state import State, at_each, flatten, layout_of, unflatten
+from meanfield.core.terms import Drift
 from meanfield.runtime.arguments import Floats
 from meanfield.runtime.compilation import unrecorded
 from meanfield.runtime.errors import NumericalError
 from particles.engine.schemes import Scheme
 
 PROBED_PARTICLES = 5
-PROBED_COORDINATES = 16
+DIRECTIONS = 16
+DIFFERENCE = 1e-6
 TOLERATED_GROWTH = 2.0
 
 
@@ -26,53 +32,117 @@ class UnstableStep(NumericalError):
 
 
 @unrecorded()
-def drift_jacobians(model: Model, t: Array, mu: Measure) -> Array:
-    """`(2, particle, k, k)`: the drift's Jacobians at a few particles, in the first coordinates of each part.
-
-    The first moves the particle in a frozen field. The second moves the whole law with it, as a point mass.
-    """
-
-    def jacobians(z: State) -> Array:
-        field = model.field(z, mu)
-
-        def probed_drifts(probed: Array) -> Array:
-            parts = unflatten(layout_of(z), probed)
-            state = jax.tree.map(lambda part, head: part.at[: len(head)].set(head), z, parts)
-            alone = Cloud(
-                jax.tree.map(lambda part: part[:, None], state),
-                objective=mu.objective,
-                known_values=jnp.zeros(1),
-            )
-            drifts = (
-                coefficients_in_field(model, t, state, f)[0] for f in (field, model.field(state, alone))
-            )
-            return jnp.stack([flatten(_heads(drift)) for drift in drifts])
-
-        return jax.jacfwd(probed_drifts)(flatten(_heads(z)))
-
+def probes_of(model: Model, mu: Measure) -> tuple[State, Field]:
+    """A few particles and their fields, along a last axis."""
     probes = jax.tree.map(lambda part: part[:, :PROBED_PARTICLES], points_of(mu))
-    return jnp.moveaxis(at_each(jacobians, probes), -1, 1)
+    return probes, at_each(lambda z: model.field(z, mu), probes)
 
 
-def _heads(z: State) -> State:
-    return jax.tree.map(lambda part: part[:PROBED_COORDINATES], z)
+@unrecorded()
+def inspect(model: Model, t: Array, dt: Array, probes: State, fields: Field) -> dict[str, Array]:
+    """What the host needs to judge the step.
 
-
-def require_stable(jacobians: Floats, steps: Floats, dt: float, scheme: Scheme, parts: int) -> None:
-    """Raise if the scheme amplifies a mode that the equation does not.
-
-    `jacobians[k]` was seen after `steps[k]` steps. The median over particles ignores a lone excursion.
+    Returns:
+        `jacobians`, `(2, particle, k, k)`: those of the drift, first in a frozen field, and then with the whole
+        law moving along as a point mass. `forced` has one entry if the model reads t, and none otherwise.
     """
-    scaled, lengths = np.nan_to_num(jacobians * dt, posinf=0, neginf=0), np.diff(steps, prepend=0)
-    # A step of size x errs by less than x² in its logarithmic growth, so most runs need no eigenvalues.
-    if np.abs(scaled).sum(-1).max(initial=0) < math.sqrt(math.log(TOLERATED_GROWTH) / max(1, lengths.sum())):
-        return
-    excess = np.maximum(scheme.excess_growth(scaled, parts), 0)
-    growth = np.cumsum(lengths * np.median(excess, axis=-1).max(-1))
-    if growth[-1] > math.log(TOLERATED_GROWTH):
-        first = np.argmax(growth > math.log(TOLERATED_GROWTH))
-        fastest = np.abs(np.linalg.eigvals(scaled[first])).max() / dt
+
+    def jacobians(z: State, field: Field) -> Array:
+        def frozen(y: State) -> State:
+            return evaluate_term(Drift, model, t, y, field).velocity
+
+        def moving(y: State) -> State:
+            points = jax.tree.map(lambda part: part[:, None], y)
+            alone = Cloud(points, objective=objective_of(model), known_values=jnp.zeros(1))
+            return evaluate_term(Drift, model, t, y, model.field(y, alone)).velocity
+
+        return jnp.stack([_jacobian(drift, z, dt) for drift in (frozen, moving)])
+
+    first = jax.tree.map(lambda leaf: leaf[..., 0], (probes, fields))
+    forced = jnp.zeros(int(depends_on_time(model, *first)))
+    return {"jacobians": jnp.moveaxis(at_each(jacobians, probes, fields), -1, 1), "forced": forced}
+
+
+def _jacobian(drift: Callable[[State], State], z: State, dt: Array) -> Array:
+    """By differences, so that the drift needs no derivative.
+
+    With more than `DIRECTIONS` coordinates in a part, it is projected on a Krylov space, which holds the
+    fastest modes (the Rayleigh-Ritz method). All parts share that space, so the projection keeps their structure.
+    """
+    here = jnp.stack(jax.tree.leaves(z))
+    parts, size = here.shape
+
+    def velocity(y: Array) -> Array:
+        return flatten(drift(unflatten(layout_of(z), y.ravel()))).reshape(here.shape)
+
+    scale = jnp.abs(here) + dt * jnp.abs(velocity(here))
+    scale = DIFFERENCE * jnp.where(scale > 0, scale, 1)
+    irregular = 2 + np.cos(np.arange(here.size) ** 2.0).reshape(here.shape)
+    base = here + scale * irregular  # A particle may rest exactly on a jump of the drift.
+    at_base = velocity(base)
+
+    def derivative(direction: Array) -> Array:
+        length = jnp.linalg.norm(scale * direction)
+        return (velocity(base + length * direction) - at_base) / jnp.where(length > 0, length, 1)
+
+    def extend(index: Array, basis: Array) -> Array:
+        vector = irregular[:, 0] @ derivative(jnp.outer(irregular[:, -1], basis[index - 1]))
+        rest = vector - basis @ vector @ basis
+        rest -= basis @ rest @ basis
+        length = jnp.linalg.norm(rest)
+        return basis.at[index].set(jnp.where(length > 1e-6 * jnp.linalg.norm(vector), rest / length, 0))
+
+    if size <= DIRECTIONS:
+        return jax.vmap(derivative, out_axes=-1)(np.eye(here.size).reshape(-1, *here.shape)).reshape(
+            here.size, -1
+        )
+    start = jnp.zeros((DIRECTIONS, size)).at[0].set(irregular[0] / np.linalg.norm(irregular[0]))
+    basis = jax.lax.fori_loop(1, DIRECTIONS, extend, start)
+    directions = jnp.kron(jnp.eye(parts), basis)
+    return (
+        directions @ jax.vmap(derivative)(directions.reshape(-1, parts, size)).reshape(len(directions), -1).T
+    )
+
+
+@dataclasses.dataclass
+class GrowthWatch:
+    """Raises once the scheme has more than doubled a mode that the equation does not amplify.
+
+    Attributes:
+        total_steps, parts: of the run, and of its state.
+        growth: the logarithm of that factor, up to the step number `step`.
+    """
+
+    scheme: Scheme
+    dt: float
+    total_steps: float
+    parts: int
+    growth: float = 0.0
+    step: float = 0.0
+
+    def add(self, jacobians: Floats, steps: Floats) -> None:
+        """Take in `jacobians[k]`, seen after `steps[k]` steps. The median over particles ignores a lone excursion."""
+        scaled = np.nan_to_num(jacobians * self.dt, posinf=0, neginf=0)
+        lengths, self.step = np.diff(steps, prepend=self.step), float(steps.max(initial=self.step))
+        # A step of size x errs by less than x² in its logarithmic growth, so most runs need no eigenvalues.
+        if np.abs(scaled).sum(-1).max(initial=0) ** 2 * self.total_steps < math.log(TOLERATED_GROWTH) / 2:
+            return
+        excess = np.maximum(self.scheme.excess_growth(scaled, self.parts), 0)
+        growth = self.growth + np.cumsum(lengths * np.median(excess, axis=-1).max(-1))
+        self.growth = float(growth.max(initial=self.growth))
+        if self.growth > math.log(TOLERATED_GROWTH):
+            first = np.argmax(growth > math.log(TOLERATED_GROWTH))
+            fastest = np.abs(np.linalg.eigvals(scaled[first])).max() / self.dt
+            raise UnstableStep(
+                f"The step dt = {self.dt:g} is unstable by t = {steps[first] * self.dt:.6g}: it amplifies a mode "
+                f"that the equation does not (the drift has rates up to {fastest:.3g}). Reduce dt."
+            )
+
+
+def require_resolved_forcing(model: Model, law: Law, t_end: float, dt: float) -> None:
+    """Raise if steps of `dt` would miss a pulse or alias an oscillation of the coefficients."""
+    if dt > 1.05 * (longest := find_forcing(model, law, t_end).longest_step()):
         raise UnstableStep(
-            f"The step dt = {dt:g} is unstable by t = {steps[first] * dt:.6g}: it amplifies a mode that the "
-            f"equation does not (the drift has rates up to {fastest:.3g}). Reduce dt."
+            f"The step dt = {dt:g} misses a pulse or an oscillation in the time dependence of the drift or the "
+            f"noise. Use a dt of at most {longest:.3g}."
         )

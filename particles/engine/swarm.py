@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jaxtyping import PyTree
 
 from meanfield.core.model import Model, measure_of
 from meanfield.core.space import Space
@@ -17,7 +18,10 @@ from meanfield.runtime.compilation import compiled
 from particles.engine import threefry
 from particles.engine.increments import Sampler
 from particles.engine.schemes import LawOf, Scheme
-from particles.engine.stability import drift_jacobians
+from particles.engine.stability import inspect, probes_of
+
+Observation = tuple[dict[str, Array], dict[str, Array]]
+"""The monitors of each replica, and what `stability.inspect` sees of the first."""
 
 
 class Clouds(NamedTuple):
@@ -107,18 +111,17 @@ class Swarm(eqx.Module):
         parts = unflatten(self.model.state, total)
         return jax.tree.map(lambda part: jnp.sqrt(self.dt / count) * part.astype(float), parts)
 
-    def observe(self, state: Clouds) -> dict[str, Array]:
+    def observe(self, state: Clouds) -> Observation:
         t = state.clock * self.dt
 
-        def one_replica(points: State, integrals: dict[str, Array]) -> dict[str, Array]:
+        def one_replica(points: State, integrals: dict[str, Array]) -> tuple[dict[str, Array], PyTree]:
             mu = measure_of(self.model, points)
             if self.scheme.order > 1:
                 integrals = self._add_rates(integrals, t, points, 0.5 * (state.clock > 0))
-            values = self.recorder.observe(self.model, t, mu, integrals)
-            return values | {"jacobians": drift_jacobians(self.model, t, mu)}
+            return self.recorder.observe(self.model, t, mu, integrals), probes_of(self.model, mu)
 
-        values = jax.vmap(one_replica)(state.points, state.integrals)
-        return values | {"jacobians": values["jacobians"][0]}
+        values, probes = jax.vmap(one_replica)(state.points, state.integrals)
+        return values, inspect(self.model, t, self.dt, *jax.tree.map(lambda leaf: leaf[0], probes))
 
     def halted(self, state: Clouds) -> bool:
         return False

@@ -46,6 +46,24 @@ def _unit(vector: Floats) -> Floats:
     return vector / np.linalg.norm(vector)
 
 
+def _may_cross_twice(nodes: list[Node]) -> bool:
+    """Whether an eigenvalue may cross the imaginary axis and return between the last two of three nodes.
+
+    The real parts nearest the axis are extended by the parabola through the nodes, with four times its curvature.
+    """
+    if len(nodes) < 3 or nodes[1].kind or nodes[1].unstable != nodes[2].unstable:
+        return False
+    count = nodes[1].unstable
+    ranks = [rank for rank in (count - 1, count) if 0 <= rank < min(len(node.eigenvalues) for node in nodes)]
+    growth = np.array([node.eigenvalues[ranks].real for node in nodes])
+    first, second = np.linalg.norm(np.diff([node.point for node in nodes], axis=0), axis=1)
+    curvature = ((growth[2] - growth[1]) / second - (growth[1] - growth[0]) / first) / (first + second)
+    share = np.linspace(0, 1, 17)[1:-1, None]
+    between = growth[1] + share * (growth[2] - growth[1]) - 4 * curvature * second**2 * share * (1 - share)
+    is_clear = np.abs(growth[1:]).min(0) > 1e-9 * np.abs(nodes[1].eigenvalues).max()
+    return bool((is_clear & (between * growth[1] < 0)).any())
+
+
 def parameter_axis(size: int) -> Floats:
     return np.eye(1, size, size - 1)[0]
 
@@ -76,7 +94,7 @@ class Diagram:
         arrivals = (b[-2].point for b in self.branches if b[-1] is start and len(b) > 1)
         if any(_unit(point - start.point) @ tangent > 0.5 for point in arrivals):
             return
-        branch, step, at_end = [start], self.longest_step / 2, False
+        branch, step, at_end = [start], self.longest_step / 8, False
         self.branches.append(branch)
         while not at_end:
             last = branch[-1]
@@ -85,6 +103,9 @@ class Diagram:
                 return
             new, next_tangent, step, at_end = self._advance(last, tangent, step)
             node = Node.of(new)
+            if step > self.longest_step / 1000 and _may_cross_twice([*branch[-2:], node]):
+                step, at_end = min(step, float(np.linalg.norm(node.point - last.point))) / 2, False
+                continue
             turned = tangent[-1] * next_tangent[-1] < 0
             # At a branch point the count of unstable modes is ambiguous, so the step from it is not searched.
             if not last.kind and node.unstable != last.unstable:

@@ -84,7 +84,7 @@ def continuation(
     Args:
         parameter: a name such as "beta", "confinement.tilt" or "harmonics[1]".
         step: the longest step along a branch, in units in which the range and a uniform density have size 1.
-            Two transitions within one step can cancel unnoticed.
+            Steps are shorter where an eigenvalue bends towards the imaginary axis.
 
     Returns:
         What `steady_state` does, over `point`, with the parameter's value and the `branch` of each point.

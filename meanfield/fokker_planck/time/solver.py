@@ -116,6 +116,7 @@ class Problem(NamedTuple):
         """Run from a start with these standard deviations, on wider and wider windows until one holds the law."""
         law, grid, walls = self.law, self.grid, self.walls
         reach = kept.arrays.get("reach", placement.first_reach(law))
+        cause = ""
         while True:
             widest = (
                 placement.CELLS_PER_DEVIATION * np.diff(walls)[:, 0] / grid.cells * 2 * reach / grid.cells
@@ -132,8 +133,11 @@ class Problem(NamedTuple):
                 run.finish(kept, reach, self.progress)
             except WindowTooSmall as error:
                 kept.arrays.clear()
+                cause = str(error)
                 reach = reach * np.where(error.axes, WIDENING, 1)
                 if (reach > np.array(grid.cells) / 2)[list(grid.follows)].any() or reach.max() > 100:
                     raise NumericalError(f"{error} No wider window fits in cells = {grid.cells}.") from None
+            except NumericalError as error:
+                raise type(error)(f"{cause} On a wider window: {error}" if cause else str(error)) from None
             else:
                 return run

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import xarray
-from cases import compilations
+from cases import Linear, compilations
 from scipy.stats import binomtest, norm
 
 import meanfield as mf
@@ -90,3 +90,14 @@ def test_success_rates_have_exact_intervals_and_are_drawn():
 def test_bad_sweeps_are_refused(over, message):
     with pytest.raises((ValueError, TypeError), match=message):
         mf.sweep(mf.exact_flow, Herd(), LAW, over, t_end=1)
+
+
+def test_sweeps_over_the_step_and_the_horizon():
+    model, law, options = Linear(sigma=0), mf.PointMass(1), {"n": 1, "seed": 0}
+    by_step = mf.sweep(
+        particles.simulate, model, law, {"dt": np.array([0.1, 0.05, 0.01])}, t_end=0.7, **options
+    )
+    assert by_step.means.sel(time=0.7).values.ravel() == pytest.approx([0.9**7, 0.95**14, 0.99**70])
+    assert by_step.means.sel(dt=[0.1, 0.05]).dropna("time").sizes["time"] == 8
+    by_end = mf.sweep(particles.simulate, model, law, {"t_end": [1, 2]}, dt=0.01, **options)
+    assert by_end.means.sel(time=1).values.ravel() == pytest.approx([0.99**100] * 2)

@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
+from cases import Linear
 
 import meanfield as mf
+import particles
 
 LAWS = [
     mf.Gaussian([1, -1], [[1, 0.6], [0.6, 0.5]]),
@@ -52,3 +54,25 @@ def test_given_samples_are_used_as_they_are():
 def test_bad_laws_name_the_cause(build, cause):
     with pytest.raises((ValueError, TypeError), match=cause):
         build()
+
+
+@pytest.mark.parametrize("dim", [1, 2, 7, 26, 200])
+def test_a_diagonal_gives_the_draws_of_its_matrix(dim):
+    variances = np.random.default_rng(dim).choice([0, 0.3, 1, 2, 3, 1e-9, 7e5], dim)
+    diagonal, matrix = (mf.Gaussian(np.ones(dim), cov) for cov in (variances, np.diag(variances)))
+    np.testing.assert_array_equal(*(law.sample(np.random.default_rng(0), 2, 3) for law in (diagonal, matrix)))
+    assert repr(diagonal) == repr(matrix)
+
+
+def test_laws_in_fifty_thousand_dimensions_build_no_matrix():
+    zeros = np.zeros(50_000)
+    laws = [
+        mf.Gaussian(zeros, 4),
+        mf.Uniform(zeros - 3, zeros + 3),
+        mf.Samples([zeros - 1, zeros + 1]),
+        mf.PointMass(zeros),
+    ]
+    mixture = mf.Mixture([1, 1, 1, 1], laws)
+    assert mixture.variances == pytest.approx(2)
+    assert particles.simulate(Linear(), mixture, n=4, t_end=0.1, dt=0.1, seed=0).state.shape == (1, 4, 50_000)
+    assert not any("cov" in vars(law) for law in [mixture, *laws])

@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import meanfield as mf
+import particles
 from meanfield.core.cloud import Cloud
 from meanfield.monitors import MassInBall, Moment, consensus, effective_sample_share, evaluate
 from verification import strategies
@@ -140,3 +141,27 @@ def test_the_density_and_score_of_a_gaussian():
     density = np.exp(-(0.73**2) / 2) / np.sqrt(2 * np.pi)
     for values in on_every_engine(local, mcbo(mf.Quadratic()), mf.Gaussian([0, 0], 1)):
         np.testing.assert_allclose(values, [density, -0.73, density, 0], rtol=(14 / 64) ** 4)
+
+
+def test_complex_averages_keep_their_imaginary_part():
+    def waves(model, t, mu):
+        law = mu.positions()
+        shifted = mu.convolve(lambda r: jnp.exp(-1j * r), jnp.zeros(1))
+        return jnp.hstack(
+            [law.mean(lambda x: jnp.exp(1j * x)), law.pairwise(lambda x: jnp.exp(1j * x)), shifted]
+        )
+
+    model = mcbo(mf.Quadratic())
+    for values in on_every_engine(waves, model, mf.Gaussian([1, 0], 1))[1:]:
+        np.testing.assert_allclose(values, np.exp(1j - 0.5), rtol=1e-4)
+    run = particles.simulate(
+        model, mf.PointMass([1, 0]), n=2, t_end=0, dt=1, seed=0, monitors={"waves": waves}
+    )
+    np.testing.assert_allclose(run.waves, np.exp(1j))
+
+
+def test_a_complex_drift_or_objective_is_refused():
+    options = {"n": 2, "t_end": 1, "dt": 1, "seed": 0}
+    for model, name in [(Herd(pull=1j), "drift"), (mcbo(lambda x: 1j * x), "objective")]:
+        with pytest.raises(TypeError, match=f"{name} returned complex"):
+            particles.simulate(model, mf.Gaussian([0, 0], 1), **options)

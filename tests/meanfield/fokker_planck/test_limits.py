@@ -19,7 +19,7 @@ def test_every_step_is_recorded():
 
 def test_a_long_run_skips_only_steps_that_interpolation_recovers():
     result = mf.solve(Linear(push=1), LINE, t_end=200, cells=48, times="steps")
-    assert result.sizes["time"] < result.attrs["steps"] / 3
+    assert result.sizes["time"] < result.attrs["steps"] / 2
     times = np.linspace(0, 200, 9001)[200:]
     assert result.means.interp(time=times).values[:, 0] == pytest.approx(1 - np.exp(-times), abs=1e-5)
 

@@ -180,3 +180,15 @@ def test_a_parameter_may_break_the_symmetry_that_holds_at_the_start():
         end.density, mf.steady_state(Pinned(0.5, pin=1), CIRCLE, cells=48).density, atol=1e-9
     )
     assert end.speeds == 0
+
+
+class Reentrant(mf.Kuramoto):
+    """Its true coupling rises above the critical value 1 only within 0.02 of coupling = 0.537."""
+
+    def drift(self, t, z, field):
+        return super().drift(t, z, field) / self.coupling * (1.0004 - (self.coupling - 0.537) ** 2)
+
+
+def test_two_transitions_within_one_step_are_both_found():
+    diagram = mf.continuation(Reentrant(0.1), mf.Uniform(-np.pi, np.pi), "coupling", to=1.1, cells=48)
+    assert np.sort(diagram.critical) == pytest.approx([0.517, 0.557], abs=1e-4)
