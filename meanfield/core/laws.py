@@ -126,8 +126,8 @@ class Gaussian(Law):
     def variances(self) -> Floats:
         return self._variances
 
-    @functools.cached_property
-    def cov(self) -> Floats:  # type: ignore[override, no-redef]
+    @functools.cached_property  # type: ignore[no-redef]
+    def cov(self) -> Floats:  # type: ignore[override]
         return np.diag(self._variances)
 
     def sample(self, rng: np.random.Generator, replicas: int, n: int) -> Floats:

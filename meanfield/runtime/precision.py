@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import threading
 from collections.abc import Callable, Iterator
 from typing import ParamSpec, TypeVar
 
@@ -11,6 +12,7 @@ P = ParamSpec("P")
 T = TypeVar("T")
 EPSILON = 2.0**-52
 """The spacing of float64 numbers at 1."""
+_GLOBAL_PRECISION = threading.RLock()
 
 # Our code broadcasts, mixes types, signals by NaN and returns NumPy; a seed must always mean the same draws.
 DEFAULTS: dict[Callable[..., contextlib.AbstractContextManager[object]], object] = {
@@ -50,3 +52,22 @@ def in_float64(function: Callable[P, T]) -> Callable[P, T]:
             return function(*args, **kwargs)
 
     return wrapped
+
+
+def with_callers_precision(program: Callable[..., T]) -> Callable[..., T]:
+    """For a compiled program that calls back into Python.
+
+    Callbacks run on XLA's own threads, which see only the global setting and would round to single precision.
+    So that setting is the caller's for as long as the program runs.
+    """
+
+    def run(*arrays: object) -> T:
+        with _GLOBAL_PRECISION:
+            before = jax.enable_x64.get_global()
+            jax.enable_x64.set_global(jax.enable_x64.value)
+            try:
+                return jax.block_until_ready(program(*arrays))
+            finally:
+                jax.enable_x64.set_global(before)
+
+    return run

@@ -93,7 +93,7 @@ def _jacobian(drift: Callable[[State], State], z: State, dt: Array) -> Array:
         return basis.at[index].set(jnp.where(length > 1e-6 * jnp.linalg.norm(vector), rest / length, 0))
 
     if size <= DIRECTIONS:
-        return jax.vmap(derivative, out_axes=-1)(np.eye(here.size).reshape(-1, *here.shape)).reshape(
+        return jax.vmap(derivative, out_axes=-1)(jnp.eye(here.size).reshape(-1, *here.shape)).reshape(
             here.size, -1
         )
     start = jnp.zeros((DIRECTIONS, size)).at[0].set(irregular[0] / np.linalg.norm(irregular[0]))

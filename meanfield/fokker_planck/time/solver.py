@@ -80,7 +80,11 @@ def solve(
     stops = np.union1d(saved, find_forcing(model, law, t_end).resolving_times())
     problem = Problem(traced, law, recorder, grid, walls, Timetable(saved, stops, by_steps, limit), progress)
     identity = {"model": model, "law": law, "moments": np.append(law.mean, law.cov), "cells": grid.cells}
-    identity |= {"box": walls, "subcells": grid.subcells, "times": "steps" if by_steps else saved.tolist()}
+    identity |= {
+        "box": walls,
+        "subcells": grid.subcells,
+        "times": f"steps to {t_end!r}" if by_steps else saved.tolist(),
+    }
     kept = Checkpoint(checkpoint, engine="grid", monitors=sorted(recorder.monitors), **identity)
     with kept, tracing_advice():
         widths, may_show = singular.first_widths(traced, law, t_end)

@@ -11,13 +11,15 @@ from typing import Any, NamedTuple
 import equinox as eqx
 import jax
 import numpy as np
-from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
+from jax.extend.core import ClosedJaxpr, Jaxpr, jaxpr_as_fun
 from jax.tree_util import PyTreeDef
 from jaxtyping import PyTree
 
 from meanfield.runtime.compilation.outlines import Outline, is_fixed
 from meanfield.runtime.compilation.watching import Call, Recorder, own_members, replay
 from meanfield.runtime.fingerprints import describe
+from meanfield.runtime.jaxprs import inner_programs
+from meanfield.runtime.precision import with_callers_precision
 
 # XLA's CPU backend drops optimisation barriers before it fuses, and then recomputes every stencil for each
 # of its readers: keeping them makes the grid three times as fast. Tree reductions only add kernels here.
@@ -87,8 +89,16 @@ class Cache:
             is_cpu = jax.default_backend() == "cpu"
             options = CPU_OPTIONS | ({} if network else QUICK_TO_COMPILE) if is_cpu else None
             function = jaxpr_as_fun(ClosedJaxpr(traced.jaxpr, constants))
-            run = self._by_contents[contents] = jax.jit(function, compiler_options=options)
+            run = jax.jit(function, compiler_options=options)
+            run = self._by_contents[contents] = with_callers_precision(run) if _calls_back(traced) else run
         return Program(run, result, contents)
+
+
+def _calls_back(program: ClosedJaxpr | Jaxpr) -> bool:
+    return any(
+        equation.primitive.name.endswith("callback") or any(map(_calls_back, inner_programs(equation)))
+        for equation in program.eqns
+    )
 
 
 CACHE = Cache()

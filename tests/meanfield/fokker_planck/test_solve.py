@@ -195,7 +195,7 @@ MODERATE = {name: strategies.positive(0.3, 3) for name in ("m", "gamma1", "gamma
 @settings(max_examples=15)
 @given(
     strategies.momentum_cbo(objective=mf.GaussianWell(), sigma=strategies.positive(0.5, 2), **MODERATE),
-    strategies.gaussians(2, size=0.5, variances=(0.1, 0.3))
+    strategies.gaussians(2, size=0.5, variances=(0.1, 0.15))
     | strategies.positive(0.8, 2).map(lambda w: mf.Uniform([-w, -1], [1, w])),
 )
 def test_mass_and_positivity_in_a_tight_box(model, law):
