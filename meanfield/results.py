@@ -3,7 +3,8 @@
 import functools
 import importlib.metadata
 import json
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -28,16 +29,16 @@ def dataset(
     law: Law,
     times: Floats,
     observed: dict[str, Floats],
-    settings: dict[str, Any],
+    settings: Mapping[str, object],
     *,
     leading: tuple[str, ...] = ("time",),
-    final: dict[str, Any] | None = None,
-    coords: dict[str, Any] | None = None,
+    final: Mapping[str, object] | None = None,
+    coords: Mapping[str, object] | None = None,
 ) -> "xarray.Dataset":
     """Label an engine's observations, whose first axes are `leading`."""
     import xarray
 
-    variables: dict[str, Any] = {}
+    variables: dict[str, object] = {}
     for name, values in observed.items():
         if np.isnan(values).any():
             first = np.nonzero(np.isnan(values))[leading.index("time")].min()
@@ -45,7 +46,7 @@ def dataset(
         variables[name] = ((*leading, *_axis_names(name, values.ndim - len(leading))), values)
     attrs = {"model": as_code(model), "law": repr(law), **settings, "versions": json.dumps(versions())}
     labels = {"time": times, "label": ("component", coordinate_names(model.state, law.dim)), **(coords or {})}
-    return xarray.Dataset(variables | (final or {}), labels, attrs)
+    return xarray.Dataset({**variables, **(final or {})}, labels, attrs)
 
 
 def _axis_names(name: str, count: int) -> list[str]:

@@ -1,11 +1,11 @@
 """The claims that ship with the toolkit or that a user's file exports, with the verdicts expected of them."""
 
+import contextlib
 import fnmatch
 import importlib
 import runpy
 import sys
 from pathlib import Path
-from typing import Any
 
 from verification.core.claim import Claim
 from verification.core.entry import Entry
@@ -29,13 +29,14 @@ def _from_file(path: Path) -> list[Entry]:
     if not path.is_file():
         raise ValueError(f"There is no file {path}.")
     sys.path.insert(0, str(path.resolve().parent))  # As `python FILE` does, so that it finds its neighbours.
-    claims = runpy.run_path(str(path)).get("CLAIMS")
+    with contextlib.chdir("."):  # The file may change the folder, and workers must find it again.
+        claims = runpy.run_path(str(path)).get("CLAIMS")
     if not isinstance(claims, list | tuple) or not claims:
         raise ValueError(f"{path} must define CLAIMS, a non-empty list of claims.")
     return _entries(list(claims), str(path))
 
 
-def _entries(items: list[Any], origin: str) -> list[Entry]:
+def _entries(items: list[Entry | Claim], origin: str) -> list[Entry]:
     entries = [(item if isinstance(item, Entry) else Entry(item))._replace(topic=origin) for item in items]
     if strays := [entry.claim for entry in entries if not isinstance(entry.claim, Claim)]:
         raise ValueError(f"{origin} lists {strays[0]!r} in CLAIMS, which is not a claim.")

@@ -4,17 +4,17 @@ import contextlib
 import dataclasses
 import numbers
 from collections.abc import Callable, Iterator
-from typing import Any
 
 import equinox as eqx
 import jax
 import numpy as np
 from jax import Array
+from jaxtyping import PyTree
 
 from meanfield.runtime.compilation import unrecorded
 
 
-def with_traced_numbers(value: Any, name: str = "value") -> Any:
+def with_traced_numbers(value: PyTree, name: str = "value") -> PyTree:
     """Turn numbers into float64 arrays, so that changing one never recompiles.
 
     An integer in a field annotated `int` stays as it is: it may be a size.
@@ -39,20 +39,23 @@ def with_traced_numbers(value: Any, name: str = "value") -> Any:
     return value
 
 
-def _is_integer(value: Any) -> bool:
-    return isinstance(value, int) or (
-        np.issubdtype(getattr(value, "dtype", float), np.integer) and not value.shape
-    )
+def _is_integer(value: object) -> bool:
+    return isinstance(value, int) or (_kind(value) in ("i", "u") and np.ndim(value) == 0)  # type: ignore[arg-type]
 
 
-def _is_numeric(value: Any) -> bool:
+def _is_numeric(value: PyTree) -> bool:
     if type(value) in (list, tuple):
         return all(map(_is_numeric, value)) and len({np.shape(item) for item in value}) == 1
     if isinstance(value, np.ndarray | Array):
-        return value.dtype.kind == "f"
-    if hasattr(type(value), "__array__") and hasattr(value, "dtype"):  # From xarray or pandas.
-        return value.dtype.kind in "fiu"
-    return isinstance(value, numbers.Real) and not isinstance(value, bool)
+        return _kind(value) == "f"
+    return _kind(value) in ("f", "i", "u") or (
+        isinstance(value, numbers.Real) and not isinstance(value, bool)
+    )
+
+
+def _kind(value: object) -> str | None:
+    """NumPy's letter for the type of the entries, also in an array of xarray or pandas."""
+    return getattr(getattr(value, "dtype", None), "kind", None)
 
 
 @contextlib.contextmanager
@@ -71,7 +74,7 @@ def tracing_advice() -> Iterator[None]:
         ) from error
 
 
-def as_code(value: Any) -> str:
+def as_code(value: PyTree) -> str:
     """A model or one of its parameters, written as the call that builds it."""
     if isinstance(value, eqx.Module):
         items = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}

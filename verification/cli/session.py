@@ -12,7 +12,7 @@ from rich.text import Text
 
 from verification.cli import workers
 from verification.core.entry import Entry
-from verification.core.finding import Verdict
+from verification.core.finding import Finding, Verdict
 from verification.report.folder import PAGE, Origin, ReportFolder
 from verification.report.pages import render
 from verification.theorems import TOPICS
@@ -23,10 +23,8 @@ STYLES = {Verdict.DERIVED: "blue", Verdict.SUPPORTED: "green", Verdict.REFUTED: 
 def verify_all(entries: Sequence[Entry], job: workers.Job, report: ReportFolder) -> bool:
     """Whether every verdict was the expected one. After Ctrl-C the report holds the findings so far."""
     console, began, expected = Console(soft_wrap=True), time.perf_counter(), []
-    file, names = (
-        str(Path(job.target).resolve()) if job.target.endswith(".py") else "",
-        _distinct_ids(entries),
-    )
+    file = str(Path(job.target).resolve()) if job.target.endswith(".py") else ""
+    names = _distinct_ids(entries)
     width = max(len(entry.id) for entry in entries)
 
     def write_page(draft: bool) -> None:
@@ -40,19 +38,13 @@ def verify_all(entries: Sequence[Entry], job: workers.Job, report: ReportFolder)
         with contextlib.closing(workers.check_all(entries, job)) as arrivals:
             for index, finding in arrivals:
                 entry = entries[index]
-                words = ["meanfield", "verify", job.target if file else entry.id, "--seed", str(job.seed)]
-                command = shlex.join(words + ["--budget", f"{job.budget:g}"] * (job.budget != 1))
-                expected.append(entry.expects(finding.verdict))
+                expected.append(is_expected := entry.expects(finding.verdict))
+                command = _command(job.target if file else entry.id, job)
                 report.add(
-                    finding, Origin(file, names[index], command, job.budget, entry.defect, expected[-1])
+                    finding, Origin(file, names[index], command, job.budget, entry.defect, is_expected)
                 )
                 write_page(draft=True)
-                verdict = (f"{finding.verdict:<14}", STYLES.get(finding.verdict, "yellow"))
-                remark = entry.defect if expected[-1] else ("UNEXPECTED", "bold red")
-                seconds = f" {finding.seconds:7.1f}  "
-                console.print(Text.assemble(f"{entry.id:<{width}}  ", verdict, seconds, remark))
-                if not expected[-1]:
-                    console.print(Text(str(finding), "dim"))
+                console.print(_line(entry, finding, width))
         if not job.target:
             report.retire(tuple(TOPICS.values()))
     finally:
@@ -62,6 +54,21 @@ def verify_all(entries: Sequence[Entry], job: workers.Job, report: ReportFolder)
         console.print(Text(f"{summary} Report: {report.path / PAGE}"))
         write_page(draft=False)
     return all(expected)
+
+
+def _command(target: str, job: workers.Job) -> str:
+    """The command that repeats a check."""
+    budget = ["--budget", f"{job.budget:g}"] if job.budget != 1 else []
+    return shlex.join(["meanfield", "verify", target, "--seed", str(job.seed), *budget])
+
+
+def _line(entry: Entry, finding: Finding, width: int) -> Text:
+    """A row of the table. An unexpected verdict is followed by its evidence."""
+    verdict = (f"{finding.verdict:<14}", STYLES.get(finding.verdict, "yellow"))
+    start = Text.assemble(f"{entry.id:<{width}}  ", verdict, f" {finding.seconds:7.1f}  ")
+    if entry.expects(finding.verdict):
+        return start + entry.defect
+    return Text.assemble(start, ("UNEXPECTED", "bold red"), (f"\n{finding}", "dim"))
 
 
 def _distinct_ids(entries: Sequence[Entry]) -> list[str]:

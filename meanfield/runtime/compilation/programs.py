@@ -6,7 +6,7 @@ import functools
 import threading
 import weakref
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import equinox as eqx
 import jax
@@ -25,7 +25,7 @@ from meanfield.runtime.precision import with_callers_precision
 # of its readers: keeping them makes the grid three times as fast. Tree reductions only add kernels here.
 # Hoisting makes one kernel of a loop over a handful of particles, and fails on a barrier inside it.
 SKIPPED_PASSES = "cse_barrier_expander,tree_reduction_rewriter,small-while-loop-hoisting"
-CPU_OPTIONS: dict[str, Any] = {"xla_disable_hlo_passes": SKIPPED_PASSES}
+CPU_OPTIONS: dict[str, str | bool] = {"xla_disable_hlo_passes": SKIPPED_PASSES}
 # The older code generator compiles in 60% of the time, but runs a network 1.6 to 3.6 times as slowly.
 QUICK_TO_COMPILE = {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}
 
@@ -34,11 +34,15 @@ MOST_PROGRAMS = 128
 MOST_VERSIONS = 12
 """Of one function with the same arguments: a loop over new constants must not crowd out all the rest."""
 
+FlatFunction = Callable[..., list[jax.Array]]
+Binder = Callable[[Sequence[object]], Callable[[], object]]
+"""From a flat list of arrays to the call that a function makes on them."""
+
 
 class Program(NamedTuple):
     """A compiled function of flat arrays, and the structure of its result."""
 
-    run: Callable[..., list[jax.Array]]
+    run: FlatFunction
     result: PyTreeDef
     description: Hashable
 
@@ -56,7 +60,7 @@ class Cache:
 
     def __init__(self) -> None:
         self._programs: dict[Hashable, dict[Version, Program]] = {}
-        self._by_contents: weakref.WeakValueDictionary[Hashable, Any] = weakref.WeakValueDictionary()
+        self._by_contents: weakref.WeakValueDictionary[Hashable, FlatFunction] = weakref.WeakValueDictionary()
         self._lock = threading.Lock()
 
     def latest_calls(self, outline: Hashable) -> tuple[Call, ...] | None:
@@ -116,7 +120,9 @@ def programs_run() -> Iterator[set[Hashable]]:
         _LISTENER.reset(token)
 
 
-def compiled(function: Callable[..., Any], owner: PyTree, *, network: bool = False) -> Callable[..., Any]:
+def compiled(
+    function: Callable[..., PyTree], owner: PyTree, *, network: bool = False
+) -> Callable[..., PyTree]:
     """`function(owner, *arrays)` as a compiled function of the arrays.
 
     Its first call with each shape traces the user's code again, to see whether that has changed. Later calls
@@ -151,14 +157,11 @@ def compiled(function: Callable[..., Any], owner: PyTree, *, network: bool = Fal
     return call
 
 
-def _type_of(array: Any) -> Hashable:
+def _type_of(array: object) -> Hashable:
     return (array.shape, array.dtype) if isinstance(array, np.ndarray | np.generic) else jax.typeof(array)
 
 
-Binder = Callable[[Sequence[object]], Callable[[], object]]
-
-
-def _program(bind: Binder, inputs: list[Any], network: bool) -> Program:
+def _program(bind: Binder, inputs: list[object], network: bool) -> Program:
     """The program of `bind(inputs)()`: a kept one if the user's code still does the same, or else a new one."""
     outline = Outline(bind([...] * len(inputs)))
     members = frozenset((kind, own_members(kind)) for kind in outline.classes if not is_fixed(kind))
@@ -182,13 +185,13 @@ def _program(bind: Binder, inputs: list[Any], network: bool) -> Program:
     return CACHE.keep(version(calls) or Version(program.run, None, None), program)
 
 
-def _trace(function: Callable[..., object], inputs: list[Any]) -> tuple[ClosedJaxpr, PyTreeDef]:
+def _trace(function: Callable[..., object], inputs: list[object]) -> tuple[ClosedJaxpr, PyTreeDef]:
     traced, shapes = jax.make_jaxpr(function, return_shape=True)(*inputs)
     return traced, jax.tree.structure(shapes)
 
 
 def _trace_watching(
-    bind: Binder, inputs: list[Any]
+    bind: Binder, inputs: list[object]
 ) -> tuple[ClosedJaxpr, PyTreeDef, tuple[Call, ...] | None]:
     recorders: list[Recorder] = []
 

@@ -61,6 +61,12 @@ def test_a_claim_that_exits_dies_or_hangs_costs_only_itself():
     assert json.loads(Path("report/runs.json").read_text())["complete"]
 
 
+def test_a_file_may_change_the_folder():
+    Path("claims.py").write_text(CLAIMS % {"a": "1"} + "os.chdir(os.pardir)")
+    assert invoke("verify claims.py").exit_code == 0
+    assert verdicts() == {"a": "supported"}
+
+
 def test_a_file_that_exits_is_a_usage_error():
     Path("claims.py").write_text("raise SystemExit(0)")
     assert invoke("verify claims.py").exit_code == 2
