@@ -13,6 +13,7 @@ from jax.interpreters import ad, batching
 from meanfield.core.measure import Measure, Potential
 from meanfield.core.model import Model, objective_of
 from meanfield.core.state import State, position, unflatten
+from meanfield.runtime.errors import NoExactFlow
 
 T = TypeVar("T")
 DEEPEST_NESTING = 3
@@ -21,10 +22,6 @@ AVERAGE = Primitive("average")
 """(variable, integrand) -> the integrand averaged over the variable. It is interpreted, and never run."""
 SPREAD = Primitive("spread")
 """(variable, value) -> the value as a constant function of the variable: the transpose of `AVERAGE`."""
-
-
-class NestedTooDeep(ValueError):
-    """An average needs more integration variables than there are."""
 
 
 def _define_linear(primitive: Primitive, transpose: Primitive) -> None:
@@ -73,13 +70,16 @@ class AnyLaw(Measure):
     def zero(self) -> State:
         return self._seen(unflatten(self.layout, jnp.zeros(len(self.variables[0]))))
 
+    def log_density(self, z: State) -> Array:
+        raise NoExactFlow("The density of the law is no function of its averages.")
+
     def _seen(self, z: State) -> State:
         return position(z) if self.of_position else z
 
     def _integrate(self, f: Callable[[State], T]) -> T:
         """The average of a function of the whole state, before any reweighting."""
         if len(self.in_use) == DEEPEST_NESTING:
-            raise NestedTooDeep(f"Averages are nested more than {DEEPEST_NESTING} deep.")
+            raise NoExactFlow(f"Averages are nested more than {DEEPEST_NESTING} deep.")
         variable = self.variables[len(self.in_use)]
         self.in_use.append(variable)
         program, shapes = jax.make_jaxpr(lambda z: f(unflatten(self.layout, z)), return_shape=True)(variable)

@@ -1,8 +1,9 @@
 """A model's SDE, generator and Fokker-Planck equation, read off its code."""
 
+import contextlib
+import copy
 import itertools
 from collections.abc import Callable
-from typing import Any
 
 import equinox as eqx
 import jax
@@ -11,19 +12,36 @@ import numpy as np
 import sympy as sp
 from jax import Array
 from jax.typing import ArrayLike
+from jaxtyping import PyTree
 
-from meanfield.core.model import Model, coefficients_in_field, measure_of, objective_of, prepare_model
-from meanfield.core.state import State, coordinate_names, flatten, position, unflatten, unless_it_varies
-from meanfield.core.terms import MatrixNoise
+from meanfield.core.model import (
+    Field,
+    Model,
+    coefficients_in_field,
+    measure_of,
+    objective_of,
+    periods_of,
+    prepare_model,
+)
+from meanfield.core.state import State, coordinate_names, flatten, position, unflatten
+from meanfield.core.terms import Diffusion, Drift, Jet, MatrixNoise
+from meanfield.exact.any_law import AnyLaw
 from meanfield.monitors import Monitor
 from meanfield.runtime.arguments import Floats, whole_number
+from meanfield.runtime.errors import NoExactFlow
 from meanfield.runtime.precision import in_float64
+from meanfield.runtime.structure import join, structures_in
 from meanfield.runtime.tracing import tracing_advice
-from meanfield.symbolic.averages import OBJECTIVE, AnyLaw, Averages, as_latex
-from meanfield.symbolic.translation import Symbols, Untranslatable, exact, symbolic, translate
+from meanfield.symbolic.averages import OBJECTIVE, Averages, as_latex
+from meanfield.symbolic.comparison import vanishes
+from meanfield.symbolic.constants import Constants, exact
+from meanfield.symbolic.regularity import JUMPS, KINKS, is_larger_than, singular_sets
+from meanfield.symbolic.translation import Symbols, Untranslatable, symbolic, translate
 
 MOST_COORDINATES = 24
-KINKS = (sp.Piecewise, sp.sign, sp.floor, sp.Min, sp.Max, sp.Abs, sp.atan2)
+MOST_PARAMETERS = 1500
+LARGEST_SHOWN = 600
+"""A longer formula, counted in symbols and operations, is shown by a letter."""
 
 
 class Equations:
@@ -32,12 +50,15 @@ class Equations:
     Args:
         model: its methods are traced once, and each operation is replaced by SymPy's.
         dim: the number of coordinates of the flat state, at most 24.
+        constants: reads the numbers in its code; by default as exact ones.
 
     Attributes:
         t, state: the symbols of time and of the flat state.
         parameters: the symbols by name. One whose value is positive is declared positive.
         field: a symbol for each entry of the field, or a function of the state if it depends on it.
         drift, noise: matrices `(dim, 1)` and `(dim, dim)` in those symbols.
+        periods: of each coordinate, or None.
+        needs_values: whether a `time_derivative` held only for the model's own parameter values.
 
     >>> import meanfield as mf
     >>> model = mf.MomentumCBO(mf.Quadratic(), beta=2, m=1, gamma1=1, gamma2=1, sigma=0.5)
@@ -48,15 +69,23 @@ class Equations:
     """
 
     @in_float64
-    def __init__(self, model: Model, dim: int) -> None:
+    def __init__(self, model: Model, dim: int, constants: Constants | None = None) -> None:
         if (dim := whole_number("dim", dim)) > MOST_COORDINATES:
             raise ValueError(f"dim must be at most {MOST_COORDINATES} for symbolic work; got {dim}.")
         self.model, self.t = model, sp.Symbol("t", nonnegative=True)
         self.state = [sp.Symbol(name, real=True) for name in coordinate_names(model.state, dim)]
-        self.averages = Averages(self.state)
+        self.averages, self.constants = Averages(self.state), constants or Constants()
         self.values: dict[sp.Symbol, sp.Expr] = {}
         self._taken = {"t", "F", "J", "rho", *map(str, self.state)}
-        numbers, self._rest = eqx.partition(prepare_model(model, dim), eqx.is_inexact_array)
+        numbers, self._rest = eqx.partition(
+            prepare_model(model, dim, engine="Equations"), eqx.is_inexact_array
+        )
+        if (count := sum(leaf.size for leaf in jax.tree.leaves(numbers))) > MOST_PARAMETERS:
+            raise Untranslatable(
+                f"The model holds {count:,} numbers; symbolic work takes at most {MOST_PARAMETERS:,}."
+            )
+        self.periods = [period and exact(period) for period in periods_of(model, dim)]
+        self.needs_values = False
         self._symbols = jax.tree.map_with_path(self._parameter, numbers)
         self.parameters = {str(symbol): symbol for symbol in self.values}
 
@@ -65,20 +94,15 @@ class Equations:
         drift, noise = self._translate(_flat_coefficients, fields)
         self.drift, self.noise = sp.Matrix(drift), sp.diag(*noise) if noise.ndim == 1 else sp.Matrix(noise)
 
-    def expression(self, function: Callable[[Any, State], ArrayLike]) -> sp.Expr | sp.Matrix:
+    def expression(self, function: Callable[..., ArrayLike]) -> sp.Expr | sp.Matrix:
         """The JAX function `function(model, z)` in symbols."""
         return _unwrap(self._translate(lambda model, t, z, mu: function(model, z)))
 
     def functional(self, monitor: Monitor) -> sp.Expr | sp.Matrix:
         """The monitor in symbols, for every law: each average becomes a symbol <g>."""
-        result = _unwrap(
+        return _unwrap(
             self._translate(lambda model, t, z, mu: jax.tree.map(jnp.asarray, monitor(model, t, mu)))
         )
-        if result.has(*self.state):
-            raise Untranslatable(
-                "The monitor reads the points of the law; only averages have a symbolic form."
-            )
-        return result
 
     def field_definitions(self) -> dict[sp.Expr, sp.Expr]:
         """Each entry of the field in terms of averages."""
@@ -89,8 +113,10 @@ class Equations:
     def generator(self, f: sp.Expr) -> sp.Expr:
         """L f = drift . grad f + tr(noise noise' Hess f) / 2."""
         f = symbolic(f)
-        gradient, hessian = sp.Matrix([f]).jacobian(self.state), sp.hessian(f, self.state)
-        return (gradient * self.drift)[0] + (self.noise * self.noise.T * hessian).trace() / 2
+        gradient = np.array([f.diff(x) for x in self.state], object)
+        jet = Jet(sp.Lambda(tuple(self.state), f), gradient, np.array(sp.hessian(f, self.state)))  # type: ignore[arg-type]
+        terms = Drift(np.array(self.drift).ravel()), Diffusion(MatrixNoise(np.array(self.noise)))  # type: ignore[arg-type]
+        return sp.Add(*(term.generator(jet) for term in terms))
 
     def adjoint(self, density: sp.Expr) -> sp.Expr:
         """The right side of the Fokker-Planck equation, with its derivatives not yet carried out."""
@@ -104,48 +130,90 @@ class Equations:
 
         By Itô's formula d<g>/dt = <L g + dg/dt>. The chain rule runs through every average, also those
         inside an integrand, as in a variance.
+
+        Raises:
+            Untranslatable: if an integrand has a kink, a singularity that particles may reach, or on a circle
+                not the circle's period; or if the expression jumps.
         """
         definitions = self.field_definitions()
 
         def through_law(expression: sp.Expr) -> sp.Expr:
+            if expression.has(*JUMPS):
+                raise Untranslatable(f"{expression} may jump, and then has no derivative.")
             terms = (expression.diff(average) * rate(average) for average in self.averages.within(expression))
             return expression.diff(self.t) + sum(terms)
 
         def rate(average: sp.Symbol) -> sp.Expr:
             integrand = self.averages.integrands[average]
-            if integrand.has(*KINKS):
-                raise Untranslatable(f"Itô's formula needs a smooth integrand, and {integrand} is not one.")
+            self._require_smooth(self.with_objective(integrand), definitions)
             return self.averages.over(
                 self.state, self.generator(integrand).subs(definitions) + through_law(integrand)
             )
 
         return through_law(symbolic(functional))
 
+    def _require_smooth(self, g: sp.Expr, definitions: dict[sp.Expr, sp.Expr]) -> None:
+        if g.has(*KINKS):
+            raise Untranslatable(f"Itô's formula needs a smooth integrand, and {g} is not one.")
+        for b in singular_sets(g, self.state):
+            # The zeros of b are never reached if its drift and noise vanish with it, as for a geometric motion.
+            changes = [self.generator(b), *(sp.Matrix([b]).jacobian(self.state) * self.noise)]
+            ratios = [sp.cancel(change.subs(definitions) / b) for change in changes]
+            if any(list(singular_sets(ratio, self.state)) for ratio in ratios):
+                raise Untranslatable(f"Itô's formula fails for {g} if particles reach {b} = 0, and they may.")
+        for x, period in zip(self.state, self.periods, strict=True):
+            if period and not vanishes(gap := g.subs(x, x + period) - g):
+                if not vanishes(self.at_values(gap)):
+                    raise Untranslatable(
+                        f"{x} lies on a circle of length {period}, where {g} jumps, so Itô's formula fails for it."
+                    )
+                self.needs_values = True
+
+    def with_objective(self, expression: sp.Expr) -> sp.Expr:
+        """`expression` with the model's own objective in the place of J."""
+        if not (expression := symbolic(expression)).has(OBJECTIVE):
+            return expression
+        value = self.expression(lambda model, z: jnp.sum(objective_of(model)(position(z))))  # type: ignore[misc]
+        arguments = self.state[: len(position(unflatten(self.model.state, np.zeros(len(self.state)))))]
+        return expression.replace(OBJECTIVE, sp.Lambda(tuple(arguments), value)).doit()
+
     def at_values(self, expression: sp.Expr) -> sp.Expr:
         """`expression` with the model's own objective and parameter values."""
-        if (expression := symbolic(expression)).has(OBJECTIVE):
-            value = self.expression(lambda model, z: jnp.sum(objective_of(model)(position(z))))  # type: ignore[misc]
-            arguments = self.state[: len(position(unflatten(self.model.state, np.zeros(len(self.state)))))]
-            expression = expression.replace(OBJECTIVE, sp.Lambda(tuple(arguments), value)).doit()
-        return expression.xreplace(self.values)
+        return self.with_objective(expression).xreplace(self.values | self.constants.values)
 
     def latex(self) -> list[str]:
-        """The SDE, one line a coordinate, then the field and the Fokker-Planck equation."""
-        lines, rho = [], sp.Symbol("rho")
+        """The SDE, one line a coordinate, then the field and the Fokker-Planck equation.
+
+        A coefficient that is too long to read, such as a sum over data, is shown by a letter.
+        """
+        shown, lines = copy.copy(self), []
+        shown.drift, shown.noise = self._abridge(self.drift, "b"), self._abridge(self.noise, "sigma")
         for row, x in enumerate(self.state):
             terms = [
-                (self.drift[row], "t"),
-                *((s, f"W_{{{k + 1}}}") for k, s in enumerate(self.noise.row(row))),
+                (shown.drift[row], "t"),
+                *((s, f"W_{{{k + 1}}}") for k, s in enumerate(shown.noise.row(row))),
             ]
             sum_ = " + ".join(rf"{_factor(size)}\,\mathrm{{d}}{name}" for size, name in terms if size != 0)
             lines.append(rf"\mathrm{{d}}{as_latex(x)} = {sum_ or 0}")
-        try:
-            lines += [
-                f"{as_latex(name)} = {as_latex(value)}" for name, value in self.field_definitions().items()
-            ]
-        except Untranslatable:
-            lines.append(r"F \text{ is the model's field}")
-        return [*lines, rf"\partial_t \rho = {_in_brackets(self.adjoint(rho))}"]
+        return [
+            *lines,
+            *self._field_lines(),
+            rf"\partial_t \rho = {_in_brackets(shown.adjoint(sp.Symbol('rho')))}",
+        ]
+
+    def _abridge(self, matrix: sp.Matrix, letter: str) -> sp.Matrix:
+        def entry(i: int, j: int) -> sp.Expr:
+            name = sp.Function(f"{letter}_{i}" + f"{j}" * (matrix.cols > 1))
+            return name(self.t, *self.state) if is_larger_than(matrix[i, j], LARGEST_SHOWN) else matrix[i, j]
+
+        return sp.Matrix(*matrix.shape, entry)
+
+    def _field_lines(self) -> list[str]:
+        with contextlib.suppress(Untranslatable):
+            definitions = self.field_definitions()
+            if not any(is_larger_than(value, LARGEST_SHOWN) for value in definitions.values()):
+                return [f"{as_latex(name)} = {as_latex(value)}" for name, value in definitions.items()]
+        return [r"F \text{ is the model's field}"]
 
     def _repr_latex_(self) -> str:
         return r"$$\begin{aligned}&" + r" \\ &".join(self.latex()) + r"\end{aligned}$$"
@@ -156,17 +224,21 @@ class Equations:
         while name in self._taken:
             name += "_p"
         self._taken.add(name)
-        symbols = np.empty(value.shape, object)
+        symbols = np.empty(self.constants.note(value).shape, object)
         for index in np.ndindex(value.shape):
             signs = {"positive": True} if value[index] > 0 else {"real": True}
             symbols[index] = sp.Symbol("_".join([name, *map(str, index)]), **signs)
             self.values[symbols[index]] = exact(value[index].item())
         return symbols
 
-    def _field_symbols(self, model: Model) -> Any:
-        points = unflatten(model.state, jnp.zeros((len(self.state), 2)))
+    def _field_symbols(self, model: Model) -> Field:
+        def field(flat: Array) -> Field:
+            mu = measure_of(model, unflatten(model.state, jnp.zeros((len(flat), 2))))
+            return model.field(unflatten(model.state, flat), mu)
+
         with tracing_advice():
-            shapes, varies = _field_shapes(model, points)
+            program, shapes = jax.make_jaxpr(field, return_shape=True)(np.zeros(len(self.state)))
+        varies = join(structures_in(program)).degree > 0
         size = sum(leaf.size for leaf in jax.tree.leaves(shapes))
         names = iter(["F"] if size == 1 else [f"F{index}" for index in range(size)])
 
@@ -181,32 +253,29 @@ class Equations:
             lambda leaf: np.array(np.frompyfunc(entry, 1, 1)(np.empty(leaf.shape)), object), shapes
         )
 
-    def _translate(self, function: Callable[..., Any], *extra: Any) -> Any:
-        def traced(numbers: Model, t: Array, flat: Array, variables: Array, *extra: Any) -> Any:
+    def _translate(self, function: Callable[..., PyTree], *extra: PyTree) -> PyTree:
+        """`function(model, t, z, mu, *extra)` in symbols."""
+
+        def traced(numbers: Model, t: Array, flat: Array, variables: Array, *extra: PyTree) -> PyTree:
             model = eqx.combine(numbers, self._rest)
-            z, *unused = (unflatten(model.state, row) for row in (flat, *variables))
-            return function(
-                model, t, z, AnyLaw(example=z, objective=objective_of(model), unused=unused), *extra
-            )
+            return function(model, t, unflatten(model.state, flat), AnyLaw.of(model, variables), *extra)
 
         arrays = (np.array(symbols, object) for symbols in (self.t, self.state, self.averages.variables))
-        with tracing_advice():
-            return translate(traced, self._symbols, *arrays, *extra, calls=self.averages.rules)
+        try:
+            with tracing_advice():
+                return translate(
+                    traced,
+                    self._symbols,
+                    *arrays,
+                    *extra,
+                    calls=self.averages.rules,
+                    constants=self.constants,
+                )
+        except NoExactFlow as error:
+            raise Untranslatable(str(error)) from None
 
 
-def _field_shapes(model: Model, points: State) -> tuple[Any, bool]:
-    """The shapes of the field, and whether it depends on the state."""
-    varies = []
-
-    def field(points: State) -> Any:
-        mu = measure_of(model, points)
-        varies.append(not unless_it_varies(lambda z: model.field(z, mu), mu.zero))
-        return model.field(jax.tree.map(lambda part: part[:, 0], points), mu)
-
-    return jax.eval_shape(field, points), varies[0]
-
-
-def _flat_coefficients(model: Model, t: Array, z: State, mu: AnyLaw, field: Any) -> tuple[Array, Array]:
+def _flat_coefficients(model: Model, t: Array, z: State, mu: AnyLaw, field: Field) -> tuple[Array, Array]:
     drift, noise = coefficients_in_field(model, t, z, field)
     return flatten(drift), noise.matrix if isinstance(noise, MatrixNoise) else flatten(noise)
 

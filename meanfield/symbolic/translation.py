@@ -3,15 +3,26 @@
 import functools
 import operator
 from collections.abc import Callable, Mapping
-from fractions import Fraction
 from typing import Any
 
 import jax
 import numpy as np
 import sympy as sp
 from jax.extend.core import JaxprEqn
+from jaxtyping import PyTree
 
-from meanfield.runtime.jaxprs import CALLS, Program, bind, inner_programs, walk
+from meanfield.runtime.jaxprs import (
+    CALLS,
+    LAYOUT,
+    bind,
+    dtype_of,
+    index_operands,
+    inner_programs,
+    rearrange,
+    walk,
+)
+from meanfield.runtime.structure import operations_in
+from meanfield.symbolic.constants import Constants
 
 Symbols = np.ndarray
 """An object array of SymPy expressions. Constants and indices stay numeric until a symbol meets them."""
@@ -22,8 +33,10 @@ class Untranslatable(ValueError):
     """The code uses something that has no symbolic form here."""
 
 
-def _select(choice: sp.Basic, if_false: sp.Basic, if_true: sp.Basic) -> sp.Basic:
-    return sp.Piecewise((if_true, choice), (if_false, True))
+def _select(choice: sp.Basic, *options: sp.Basic) -> sp.Basic:
+    if isinstance(choice, sp.Integer):
+        return options[choice]
+    return sp.Piecewise((options[1], choice), (options[0], True))
 
 
 ELEMENTWISE: dict[str, Rule] = {
@@ -47,71 +60,62 @@ REDUCTIONS: dict[str, Rule] = {
     "reduce_max": sp.Max,
     "reduce_min": sp.Min,
 }
-# These only move entries about, so running them on integer labels tells where each entry goes.
-LAYOUT = {
-    "broadcast_in_dim": 1, "reshape": 1, "squeeze": 1, "transpose": 1, "slice": 1, "rev": 1, "split": 1,
-    "unstack": 1, "copy": 1, "tile": 1, "dynamic_slice": 1, "gather": 1, "pad": 2, "dynamic_update_slice": 2,
-    "concatenate": None, "stack": None,
-}  # fmt: skip
-"""By primitive, how many leading operands are data; the rest are indices."""
-
-
-def exact(value: float) -> sp.Basic:
-    """A number as SymPy's, recognising the simple fractions, roots and multiples of pi that floats hide."""
-    if isinstance(value, bool | np.bool_):
-        return sp.true if value else sp.false
-    if not np.isfinite(value):
-        return sp.Float(value)
-    forms: list[tuple[float, Rule]] = [
-        (value, lambda q: q),
-        (value / np.pi, lambda q: q * sp.pi),
-        (value**2 if abs(value) < 1e9 else value, lambda q: int(np.sign(value)) * sp.sqrt(q)),
-    ]
-    for target, rebuild in forms:
-        candidate = rebuild(sp.Rational(Fraction(float(target)).limit_denominator(1000)))
-        if abs(float(candidate) - value) <= 1e-13 * abs(value):
-            return candidate
-    return sp.Rational(*Fraction(repr(float(value))).as_integer_ratio())
+MOST_OPERATIONS = 4000
+"""Beyond this, a model holds data or a network rather than a formula, and SymPy would take minutes."""
 
 
 def _map(rule: Rule, *arrays: Symbols) -> Symbols:
     return np.array(np.frompyfunc(rule, len(arrays), 1)(*arrays), dtype=object)
 
 
-def _as_symbols(array: Symbols) -> Symbols:
-    return array if array.dtype == object else _map(exact, array)
-
-
-def translate(function: Callable[..., Any], *args: Any, calls: Mapping[str, Rule] | None = None) -> Any:
+def translate(
+    function: Callable[..., PyTree], *args: PyTree, calls: Mapping[str, Rule], constants: Constants
+) -> PyTree:
     """`function(*args)`, where the leaves of `args` are object arrays of SymPy expressions.
 
-    A jitted function whose name is in `calls` is not opened: its rule gets the operands instead.
+    Args:
+        calls: rules for primitives or jitted functions by name, which get the operands in their place.
+        constants: reads the numbers in the program.
     """
-    leaves = jax.tree.leaves(args)
     examples = jax.tree.map(lambda leaf: jax.ShapeDtypeStruct(leaf.shape, np.float64), args)
+
+    def as_symbols(array: Symbols) -> Symbols:
+        return array if array.dtype == object else _map(constants.read, array)
+
+    def apply(equation: JaxprEqn, operands: list[Symbols]) -> list[Symbols]:
+        name, params = equation.primitive.name, equation.params
+        if (rule := calls.get(params.get("name", name))) is not None:
+            return [np.array(rule(*map(as_symbols, operands)), dtype=object)]
+        if name in CALLS:
+            return walk(inner_programs(equation)[0], operands, apply, constants.note)
+        is_float = any(dtype_of(variable).kind == "f" for variable in equation.outvars)
+        is_numeric = all(operand.dtype != object for operand in operands)
+        if name in LAYOUT:
+            if any(index.dtype == object for index in index_operands(equation, operands)):
+                raise Untranslatable(
+                    "An index that depends on the state or a parameter has no symbolic form."
+                )
+            if not is_numeric:
+                operands[LAYOUT[name]] = map(as_symbols, operands[LAYOUT[name]])
+            return rearrange(equation, operands)
+        if any(dtype_of(variable).kind == "c" for variable in equation.outvars):
+            raise Untranslatable(
+                "Complex numbers have no symbolic form here. Write the real and imaginary parts."
+            )
+        # Index arithmetic runs in JAX, but constants such as sqrt(2) stay exact.
+        if is_numeric and not (is_float and name in ELEMENTWISE):
+            return [*map(np.asarray, bind(equation, operands))]
+        return [np.array(_compute(name, params, is_float, [*map(as_symbols, operands)]), dtype=object)]
+
     with jax.enable_x64(True):
-        closed, shapes = jax.make_jaxpr(function, return_shape=True)(*examples)
-        outputs = _interpret(closed, leaves, calls or {})
-    return jax.tree.unflatten(jax.tree.structure(shapes), [_as_symbols(output) for output in outputs])
-
-
-def _interpret(program: Program, inputs: list[Symbols], calls: Mapping[str, Rule]) -> list[Symbols]:
-    return walk(program, inputs, functools.partial(_apply, calls), np.asarray)
-
-
-def _apply(calls: Mapping[str, Rule], equation: JaxprEqn, operands: list[Symbols]) -> list[Symbols]:
-    name, params = equation.primitive.name, equation.params
-    if params.get("name") in calls:
-        return [np.array(calls[params["name"]](*map(_as_symbols, operands)), dtype=object)]
-    if name in CALLS:
-        return _interpret(inner_programs(equation)[0], operands, calls)
-    is_float = any(np.issubdtype(variable.aval.dtype, np.floating) for variable in equation.outvars)  # type: ignore[attr-defined]
-    # Index arithmetic runs in JAX, but constants such as sqrt(2) stay exact.
-    if all(operand.dtype != object for operand in operands) and not (is_float and name in ELEMENTWISE):
-        return [*map(np.asarray, bind(equation, operands))]
-    if name in LAYOUT:
-        return _rearrange(equation, operands)
-    return [np.array(_compute(name, params, is_float, [*map(_as_symbols, operands)]), dtype=object)]
+        program, shapes = jax.make_jaxpr(function, return_shape=True)(*examples)
+        if (count := operations_in(program)) > MOST_OPERATIONS:
+            raise Untranslatable(
+                f"The code takes {count:,.0f} operations, as data or a network would; symbolic work takes at "
+                f"most {MOST_OPERATIONS:,}."
+            )
+        outputs = walk(program, jax.tree.leaves(args), apply, constants.note)
+    return jax.tree.unflatten(jax.tree.structure(shapes), [*map(as_symbols, outputs)])
 
 
 def _compute(name: str, params: Mapping[str, Any], is_float: bool, operands: list[Symbols]) -> object:
@@ -129,19 +133,6 @@ def _compute(name: str, params: Mapping[str, Any], is_float: bool, operands: lis
     raise Untranslatable(
         f"The JAX operation {name!r} has no symbolic form. Write that step with simpler ones."
     )
-
-
-def _rearrange(equation: JaxprEqn, operands: list[Symbols]) -> list[Symbols]:
-    data = [_as_symbols(operand) for operand in operands[: LAYOUT[equation.primitive.name]]]
-    indices = operands[len(data) :]
-    if any(index.dtype == object for index in indices):
-        raise Untranslatable("An index that depends on the state or a parameter has no symbolic form.")
-    starts = np.cumsum([0, *(array.size for array in data)])
-    labels = [
-        start + np.arange(array.size).reshape(array.shape) for start, array in zip(starts, data, strict=False)
-    ]
-    entries = np.concatenate([array.ravel() for array in data])
-    return [np.array(entries[np.asarray(moved, int)], object) for moved in bind(equation, labels + indices)]
 
 
 def symbolic(value: object) -> sp.Basic:

@@ -1,8 +1,9 @@
-"""Claims that symbolic calculation settles."""
+"""Claims that symbolic calculation settles. SymPy is imported only when one is judged."""
 
 import dataclasses
+import numbers
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -10,102 +11,85 @@ from verification.claims.quantities import Quantity, monitor_for, name_of
 from verification.core.claim import Claim, Setting
 from verification.core.finding import Evidence, Verdict
 
-WITNESSES = 12
+if TYPE_CHECKING:
+    from sympy import Expr
+
+    from meanfield.symbolic import Equations
 
 
-def vanishes(residual: Any) -> bool:
-    import sympy as sp
-
-    expanded = sp.expand(residual.doit())
-    return bool(
-        expanded == 0 or sp.expand(sp.numer(sp.together(expanded))) == 0 or sp.simplify(expanded) == 0
-    )
-
-
-def _without_floats(expression: Any) -> Any:
-    import sympy as sp
-
-    from meanfield.symbolic.translation import exact
-
-    return expression.xreplace({number: exact(float(number)) for number in expression.atoms(sp.Float)})
-
-
-def _rationals(rng: np.random.Generator, count: int) -> list[Any]:
-    import sympy as sp
-
-    return [sp.Rational(int(k), 8) for k in rng.integers(1, 12, count)]
-
-
-def _witness(residual: Callable[[], Any], rng: np.random.Generator) -> float | None:
-    """A real value that is not zero, which `residual()` takes at rational points that respect its symbols."""
-    for _ in range(WITNESSES):
-        expression = residual().doit()
-        symbols = sorted(expression.free_symbols, key=str)
-        signs = [
-            1 if s.is_nonnegative else -1 if s.is_nonpositive else int(rng.choice([-1, 1])) for s in symbols
-        ]
-        sizes = [
-            size * 8 if s.is_integer else size
-            for s, size in zip(symbols, _rationals(rng, len(symbols)), strict=True)
-        ]
-        point = {s: sign * size for s, sign, size in zip(symbols, signs, sizes, strict=True)}
-        value = expression.subs(point).evalf(40)
-        # Constants that were computed in floating point leave a residue that refutes nothing.
-        if value.is_number and value.is_finite and value.is_real and abs(value) > 1e-10:
-            return float(value)
-    return None
-
-
-def _verdict(derived: bool, witness: float | None, where: str) -> Evidence:
-    if derived:
-        return Evidence("symbolic", Verdict.DERIVED, f"The two sides are equal {where}.")
-    if witness is None:
-        return Evidence(
-            "symbolic",
-            Verdict.INCONCLUSIVE,
-            f"The sides agree at sample points, but SymPy cannot equate them {where}.",
-        )
-    summary = f"The two sides differ by {witness:.4g} at a rational point {where}."
-    return Evidence("symbolic", Verdict.REFUTED, summary, {"difference": witness})
-
-
-def _listed(dims: Iterable[int]) -> str:
-    return ", ".join(map(str, dims))
-
-
-@dataclasses.dataclass
-class Derivation(Claim):
-    """`identities(dim)` gives pairs `(lhs, rhs)` of SymPy expressions that are equal, for each of `dims`."""
-
-    identities: Callable[[int], Iterable[tuple[Any, Any]]]
-    dims: Sequence[int] = (1, 2, 3)
+class _Symbolic(Claim):
+    """A claim that no numerical engine can judge, since it is about every law or every value of its symbols."""
 
     def evidence(self, setting: Setting) -> list[Evidence]:
-        import sympy as sp
+        from meanfield.symbolic import Untranslatable
 
-        residuals = [
-            (dim, _without_floats(sp.Add(lhs, -rhs)))
-            for dim in self.dims
-            for lhs, rhs in self.identities(dim)
-        ]
-        if not residuals:
-            raise ValueError("identities gave no pair (lhs, rhs) to compare.")
-        rng = np.random.default_rng(setting.seed)
-        for dim, residual in residuals:
-            # A witness is much cheaper than a simplification that fails.
-            witness = None if sp.expand(residual) == 0 else _witness(residual.doit, rng)
-            if witness is not None or not vanishes(residual):
-                return [_verdict(False, witness, f"in dimension {dim}")]
-        return [_verdict(True, None, f"in dimensions {_listed(self.dims)}")]
+        if setting.engines:
+            return [
+                _undecided(
+                    f"{type(self).__name__} is settled by symbolic calculation alone: leave out engine=."
+                )
+            ]
+        try:
+            return [self._calculate(setting, np.random.default_rng(setting.seed))]
+        except Untranslatable as error:
+            return [_undecided(str(error))]
+
+    def _calculate(self, setting: Setting, rng: np.random.Generator) -> Evidence:
+        raise NotImplementedError
 
 
 @dataclasses.dataclass
-class ItoIdentity(Claim):
+class Derivation(_Symbolic):
+    """Pairs of SymPy expressions are equal, wherever both are defined.
+
+    Integers and fractions are exact. A float may be off by its own rounding, in single or double precision.
+
+    Args:
+        identities: `identities(dim)` gives the pairs `(lhs, rhs)`, of expressions or of matrices.
+        dims: the dimensions to check.
+    """
+
+    identities: Callable[[int], Iterable[tuple["Expr", "Expr"]]]
+    dims: Sequence[int] = (1, 2, 3)
+
+    def _calculate(self, setting: Setting, rng: np.random.Generator) -> Evidence:
+        import sympy as sp
+
+        from meanfield.symbolic.comparison import agree_to_rounding, find_difference, vanishes
+        from meanfield.symbolic.constants import Constants
+
+        pairs = [
+            (dim, pair) for dim in self.dims for sides in self.identities(dim) for pair in _entries(*sides)
+        ]
+        if not pairs:
+            raise ValueError("identities gave no pair (lhs, rhs) to compare.")
+        rounding, unsettled = 0.0, None
+        for dim, pair in pairs:
+            constants = Constants(are_named=True)
+            left, right = (constants.read_all(side).doit() for side in pair)
+            if sp.expand(left - right) == 0:
+                continue
+            # A point is much cheaper than a simplification that fails.
+            if (gap := find_difference(left, right, constants.values, constants.precision, rng)) is not None:
+                return _refuted(gap, f"in dimension {dim}")
+            if constants.precision and agree_to_rounding(left, right, constants.values, constants.precision):
+                rounding = max(rounding, constants.precision)
+            elif not unsettled and not vanishes((left - right).xreplace(constants.values)):
+                unsettled = _unsettled(f"in dimension {dim}")
+        return unsettled or _derived(f"in dimensions {_listed(self.dims)}", rounding)
+
+
+@dataclasses.dataclass
+class ItoIdentity(_Symbolic):
     """d/dt functional = rate along the mean-field flow, for every law whose averages exist.
 
-    Both are monitors or their names, and the rate may be a number.
-    The left side comes from the model's code by Itô's formula and the chain rule through
-    the law. `dims` counts the coordinates of the flat state; by default it is that of the law.
+    The left side comes from the model's code, by Itô's formula d<g>/dt = <L g> and the chain rule through the
+    law. Where that formula may fail, as at a kink or a pole, the verdict is inconclusive.
+
+    Args:
+        functional: a monitor or its name.
+        rate: a monitor, its name, or a number.
+        dims: the numbers of coordinates of the flat state to check; by default that of the law.
     """
 
     functional: Quantity
@@ -118,48 +102,118 @@ class ItoIdentity(Claim):
     def needs(self) -> tuple[str, ...]:
         return ("model",) if self.dims else ("model", "law")
 
-    def evidence(self, setting: Setting) -> list[Evidence]:
-        from meanfield.symbolic import Untranslatable
-
-        dims, scope = self.dims or (setting.law.dim,), "all parameter values of the same signs"
-        for dim in dims:
-            try:
-                general, evidence = self._in_dimension(dim, setting)
-            except Untranslatable as error:
-                return [Evidence("symbolic", Verdict.INCONCLUSIVE, str(error))]
-            if evidence:
-                return [evidence]
-            scope = scope if general else "these parameter values"
-        return [_verdict(True, None, f"for every law and {scope}, with {_listed(dims)} state coordinates")]
-
-    def _in_dimension(self, dim: int, setting: Setting) -> tuple[bool, Evidence | None]:
-        """Whether the identity holds for all parameters, and the evidence if it does not hold for these."""
+    def _calculate(self, setting: Setting, rng: np.random.Generator) -> Evidence:
         import sympy as sp
 
         from meanfield.symbolic import Equations
+        from meanfield.symbolic.comparison import agree_to_rounding, vanishes
+        from meanfield.symbolic.constants import Constants
 
-        equations, rng = Equations(setting.model, dim), np.random.default_rng(setting.seed)
-        values = sp.flatten([equations.functional(monitor_for(self.functional, setting.model))])
-        if isinstance(self.rate, int | float):
-            rates = [_without_floats(sp.Float(self.rate))] * len(values)
+        dims, is_general, rounding, unsettled = self.dims or (setting.law.dim,), True, 0.0, None
+        for dim in dims:
+            equations = Equations(setting.model, dim, constants := Constants(are_named=True))
+            for left, right in self._sides(equations):
+                if sp.expand(left - right) == 0:
+                    continue
+                if (gap := _difference_on_points(equations, left, right, rng)) is not None:
+                    return _refuted(gap, f"for a three-point law with {dim} state coordinates")
+                if vanishes(left - right):
+                    continue
+                is_general = False
+                if vanishes(equations.at_values(left - right)):
+                    continue
+                if agree_to_rounding(left, right, equations.values | constants.values, constants.precision):
+                    rounding = max(rounding, constants.precision)
+                else:
+                    unsettled = _unsettled(f"with {dim} state coordinates")
+            is_general &= not equations.needs_values
+            unsettled = unsettled or _doubt_about_noise(equations)
+        scope = "all parameter values of the same signs" if is_general else "these parameter values"
+        return unsettled or _derived(
+            f"for every law and {scope}, with {_listed(dims)} state coordinates", rounding
+        )
+
+    def _sides(self, equations: "Equations") -> Iterable[tuple["Expr", "Expr"]]:
+        """For each entry, the derivative of the functional and the claimed rate."""
+        import sympy as sp
+
+        values = sp.flatten([equations.functional(monitor_for(self.functional, equations.model))])
+        if isinstance(self.rate, numbers.Real | float):
+            rates = [equations.constants.read(equations.constants.note(self.rate).item())] * len(values)
         else:
-            rates = sp.flatten([equations.functional(monitor_for(self.rate, setting.model))])
+            rates = sp.flatten([equations.functional(monitor_for(self.rate, equations.model))])
         if len(rates) != len(values):
             raise ValueError(f"functional has {len(values)} entries and rate has {len(rates)}.")
-        general = True
-        for value, rate in zip(values, rates, strict=True):
-            residual = equations.time_derivative(value) - rate
-            if sp.expand(residual) == 0:
-                continue
+        return zip(map(equations.time_derivative, values), rates, strict=True)
 
-            def on_a_law(residual: Any = residual) -> Any:
-                points = [[x - sp.Rational(2, 3) for x in _rationals(rng, dim)] for _ in range(3)]
-                return equations.at_values(equations.averages.on_points(residual, points))
 
-            witness = _witness(on_a_law, rng)
-            if witness is None and vanishes(residual):
-                continue
-            general = False
-            if witness is not None or not vanishes(equations.at_values(residual)):
-                return False, _verdict(False, witness, f"for a three-point law with {dim} state coordinates")
-        return general, None
+def _entries(left: object, right: object) -> Iterable[tuple["Expr", "Expr"]]:
+    """The pairs of entries of two matrices, or the one pair of expressions."""
+    from meanfield.symbolic.translation import symbolic
+
+    sides = symbolic(left), symbolic(right)
+    if len({side.shape if side.is_Matrix else () for side in sides}) > 1:
+        raise ValueError(f"The two sides of an identity must have the same shape; got {left} and {right}.")
+    return zip(*(side.as_explicit() for side in sides), strict=True) if sides[0].is_Matrix else [sides]
+
+
+def _difference_on_points(
+    equations: "Equations", left: "Expr", right: "Expr", rng: np.random.Generator
+) -> "Expr | None":
+    """left - right for some law of three points, if it is not 0."""
+    import sympy as sp
+
+    from meanfield.symbolic.comparison import find_difference
+
+    points = [[sp.Dummy(f"{x}_{k}", real=True) for x in equations.state] for k in range(3)]
+    reach = {
+        x: period / 2
+        for point in points
+        for x, period in zip(point, equations.periods, strict=True)
+        if period
+    }
+    left, right = (
+        equations.with_objective(equations.averages.on_points(side, points)) for side in (left, right)
+    )
+    values = equations.values | equations.constants.values
+    return find_difference(left, right, values, equations.constants.precision, rng, reach)
+
+
+def _doubt_about_noise(equations: "Equations") -> Evidence | None:
+    """Under dz = z² dW the mean falls, though L z = 0: the stochastic integral is only a local martingale."""
+    from meanfield.symbolic.regularity import growth
+
+    lines = [x for x, period in zip(equations.state, equations.periods, strict=True) if not period]
+    noise = equations.noise.subs(equations.field_definitions()).xreplace(
+        equations.values | equations.constants.values
+    )
+    if all(growth(entry, lines) <= 1 for entry in noise):
+        return None
+    return _undecided(
+        "The two sides are formally equal, but the noise may grow faster than the state, and then Itô's formula "
+        "need not hold for averages."
+    )
+
+
+def _derived(where: str, rounding: float) -> Evidence:
+    caveat = f", up to the rounding of their constants (a relative {rounding:.1g})" if rounding else ""
+    return Evidence("symbolic", Verdict.DERIVED, f"The two sides are equal {where}{caveat}.")
+
+
+def _refuted(gap: "Expr", where: str) -> Evidence:
+    summary = f"The two sides differ by {gap.evalf(4)} at a rational point {where}."
+    return Evidence(
+        "symbolic", Verdict.REFUTED, summary, {"difference": float(gap if gap.is_real else abs(gap))}
+    )
+
+
+def _unsettled(where: str) -> Evidence:
+    return _undecided(f"No sample point tells the two sides apart, but SymPy cannot equate them {where}.")
+
+
+def _undecided(reason: str) -> Evidence:
+    return Evidence("symbolic", Verdict.INCONCLUSIVE, reason)
+
+
+def _listed(dims: Iterable[int]) -> str:
+    return ", ".join(map(str, dims))

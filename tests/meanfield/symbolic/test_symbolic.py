@@ -1,9 +1,10 @@
 import math
 
 import jax.numpy as jnp
+import numpy as np
 import pytest
 import sympy as sp
-from cases import Correlated, Herd, Linear, mcbo
+from cases import Correlated, Herd, Linear, mcbo, model_of
 
 import meanfield as mf
 import verification
@@ -131,3 +132,13 @@ def test_text_never_reaches_sympy(capsys):
         with pytest.raises(TypeError, match="SymPy expression"):
             call(text)
     assert capsys.readouterr().out == ""
+
+
+def test_data_are_not_expanded_into_the_equations():
+    def regression(rows):
+        data = np.random.default_rng(0).normal(size=(rows, 2))
+        return model_of(lambda t, z, field: data.T @ jnp.tanh(data @ z), field=lambda z, mu: None)
+
+    assert len("".join(Equations(regression(100), 2).latex())) < 1000
+    with pytest.raises(Untranslatable, match="operations"):
+        Equations(regression(10_000), 2)
