@@ -67,7 +67,7 @@ def trained(task: str, seed: int, until_goal: bool) -> tuple[float, int, float]:
             raise KeyboardInterrupt
 
     jax.clear_caches()
-    result = control.train(problem := OURS[task](), seed=seed, progress=watch)
+    result = control.train(problem := OURS[task](), seed=seed, callback=watch)
     steps = result.history[-1].iteration * result.recipe.agents * result.recipe.paths * problem.steps
     return result.seconds, steps, our_return(task, result.policy)
 

@@ -6,18 +6,16 @@ import json
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
+from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 import typer
 from rich.console import Console
-from rich.progress import Progress
 from rich.table import Table
 
 from verification.cli.outputs import publishing, unused_path
 
 if TYPE_CHECKING:
-    from particles.control import Recipe, Reference, Score, Task, Training
-    from particles.control.training.run import Validation
+    from particles.control import Reference, Score, Task, Training
 
 INTERRUPTED = 130
 GYMNASIUM = "gymnasium:"
@@ -68,8 +66,15 @@ def train(
         task, usual_error = _build_task(problem, {"dim": dim, "terminal": terminal})
         out.mkdir(parents=True, exist_ok=True)
         _require_own_files(out)
-        settings = {"policy": policy, "method": method, "iterations": iterations, "preset": preset}
-        result = _train(task, seed=seed, checkpoint=checkpoint, **settings)
+        result = control.train(
+            task,
+            seed=seed,
+            policy=policy,
+            method=method,
+            iterations=iterations,
+            preset=preset,
+            checkpoint=checkpoint,
+        )
         # Until it has a score, the policy replaces no other.
         is_first = not any((out / name).exists() for name in ("policy.npz", "result.json"))
         unscored = out / "policy.npz" if is_first else unused_path(out, "policy-unscored-{}.npz")
@@ -105,7 +110,7 @@ def figures(
 
     with _usage_errors():
         chosen = [one_of("NAMES", name, FIGURES) for name in names or FIGURES]
-        study = Study(out, seed, number("effort", effort), trainer=_train)
+        study = Study(out, seed, number("effort", effort))
         out.mkdir(parents=True, exist_ok=True)
         for name in chosen:
             with publishing(out) as study.folder:
@@ -153,22 +158,6 @@ def _build_task(name: str, options: dict[str, int | str | None]) -> tuple["Task"
         raise ValueError(f"--{min(unused)} does not apply to {name}; leave it out.")
     keywords = {entry.options[option]: value for option, value in given.items()}
     return getattr(control, entry.kind)(*arguments, **keywords), entry.standard_error
-
-
-def _train(task: "Task", **settings: Any) -> "Training":
-    from particles import control
-
-    console = Console(stderr=True)
-    with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
-        row = bar.add_task("Compiling", total=None)
-
-        def show(latest: "Validation", recipe: "Recipe") -> None:
-            description = f"{type(task).__name__}: cost {latest.cost:.4f}"
-            bar.update(
-                row, description=description, completed=latest.iteration, total=recipe.total_iterations
-            )
-
-        return control.train(task, progress=show, **settings)
 
 
 def _summary(task: "Task", result: "Training", scored: "Score", reference: "Reference | None") -> Table:

@@ -12,8 +12,7 @@ import numpy as np
 from jax import Array
 
 from meanfield.runtime.arguments import Floats, require_memory
-from meanfield.runtime.compilation import compiled
-from meanfield.runtime.tracing import with_traced_numbers
+from meanfield.runtime.precision import in_float64
 from particles.control.core.task import Task
 from particles.control.policies.base import AnyPolicy, actions_on_paths
 
@@ -37,6 +36,8 @@ class Paths(NamedTuple):
     control_variate: Array
     states: Array
     """`(step + 1, *state, path)`. Compilation drops it where nothing reads it."""
+    actions: Array
+    """`(step, *action, path)`, likewise."""
 
 
 class Problem(Task[Draws]):
@@ -79,6 +80,7 @@ class Problem(Task[Draws]):
         return self.state_shape
 
     @property
+    @in_float64
     def observation_shape(self) -> tuple[int, ...]:
         return jax.eval_shape(lambda: self.observe(jnp.zeros(self.state_shape))).shape
 
@@ -93,12 +95,9 @@ class Problem(Task[Draws]):
     def costs(self, policies: AnyPolicy, draws: Draws) -> Array:
         return eqx.filter_vmap(lambda policy: rollout(self, policy, draws).cost)(policies)
 
-    def idle_observations(self, draws: Draws) -> Floats:
-        return np.asarray(compiled(Problem._idle_observations, with_traced_numbers(self))(draws), np.float64)
-
-    def _idle_observations(self, draws: Draws) -> Array:
-        states = rollout(self, lambda t, x: jnp.zeros(self.action_shape), draws).states
-        return jax.vmap(self.observe)(jnp.moveaxis(states, -1, 0).reshape(-1, *states.shape[1:-1]))
+    def visit(self, policy: AnyPolicy, draws: Draws) -> tuple[Array, Array]:
+        paths = rollout(self, policy, draws)
+        return jax.vmap(jax.vmap(self.observe, -1, -1))(paths.states), paths.actions
 
 
 class ControlledSDE(Problem):
@@ -149,18 +148,18 @@ def rollout(problem: Problem, policy: AnyPolicy, draws: Draws, t_start: Array | 
     def one_path(t: Array, x: Array, a: Array, normal: Array) -> tuple[Array, Array, Array | bool, Array]:
         return *problem.step(t, x, a, dt, normal), problem.control_variate(t, x, a, dt, normal)
 
-    def step(carry: Carry, inputs: tuple[Array, Array]) -> tuple[Carry, Array]:
+    def step(carry: Carry, inputs: tuple[Array, Array]) -> tuple[Carry, tuple[Array, Array]]:
         (x, cost, variate, alive), (t, normal) = carry, inputs
         a = actions_on_paths(policy, t, jax.vmap(problem.observe, -1, -1)(x))
         moved, step_cost, ended, step_variate = jax.vmap(one_path, (None, -1, -1, -1), -1)(t, x, a, normal)
         x = jnp.where(alive, moved, x)
         cost, variate = cost + jnp.where(alive, step_cost, 0), variate + jnp.where(alive, step_variate, 0)
-        return (x, cost, variate, alive & ~ended), x
+        return (x, cost, variate, alive & ~ended), (x, a)
 
     zeros = jnp.zeros(starts.shape[-1])
     times = t_start + dt * jnp.arange(problem.steps, dtype=float)
-    (ends, cost, variate, _), states = jax.lax.scan(
+    (ends, cost, variate, _), (states, actions) = jax.lax.scan(
         step, (starts, zeros, zeros, zeros == 0), (times, jnp.asarray(draws.normals, float))
     )
     cost += jax.vmap(problem.terminal_cost, -1)(ends)
-    return Paths(cost, variate, jnp.concatenate([starts[None], states]))
+    return Paths(cost, variate, jnp.concatenate([starts[None], states]), actions)

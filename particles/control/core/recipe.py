@@ -1,8 +1,9 @@
 """The settings of one training run."""
 
 import dataclasses
+import functools
 
-from meanfield.runtime.arguments import finite_array, whole_number
+from meanfield.runtime.arguments import finite_array, one_of, whole_number
 
 
 @dataclasses.dataclass(frozen=True)
@@ -17,9 +18,11 @@ class Recipe:
         steps: the time steps of a training path; None for the problem's own.
         iterations: the moves of the swarm.
         starts: how many swarms try the first eighth of the iterations; only the best one goes on.
-        sigma: the agents' noise at the first and the last iteration; it falls geometrically.
+        sigma: the agents' noise, in those `units`, at the first and the last iteration; it falls geometrically.
         ess: the effective share of agents in the Gibbs weights, which sets beta, at the first and the last
             iteration. Near 1 the consensus takes short steps and averages over much noise.
+        units: "measured" to train in the problem's natural units, which are found first. "given" takes the
+            problem's own, in which actions must be of order 1, and only scales large observations down.
     """
 
     policy: str = "mlp"
@@ -31,6 +34,7 @@ class Recipe:
     starts: int = 1
     sigma: tuple[float, float] = (0.1, 0.01)
     ess: tuple[float, float] = (0.8, 0.99)
+    units: str = "measured"
 
     @property
     def trial(self) -> int:
@@ -46,6 +50,13 @@ class Recipe:
     def validation_paths(self) -> int:
         """As many as the whole swarm simulates in one iteration, up to 4,096."""
         return min(self.agents * self.paths, 4096)
+
+    def pilot(self) -> "Recipe | None":
+        """A short run with long moves, to measure the units under; None if the budget is too small for one."""
+        iterations = min(self.iterations // 20, 150)
+        if iterations < 10:
+            return None
+        return self.replace(iterations=iterations, starts=1, sigma=(0.3, 0.1), ess=(0.7, 0.9))
 
     def replace(self, **settings: object) -> "Recipe":
         """A checked copy with other settings. One number for `sigma` or `ess` holds throughout."""
@@ -65,7 +76,12 @@ class Recipe:
                 values[name] = whole_number(name, values[name], at_least=least)
         values["sigma"] = _first_and_last("sigma", values["sigma"], float("inf"))
         values["ess"] = _first_and_last("ess", values["ess"], 1)
+        one_of("units", values["units"], ("measured", "given"))
         return Recipe(**values)
+
+
+#: For a problem whose units are fixed, and whose settings were tuned in them.
+recipe_in_given_units = functools.partial(Recipe, units="given")
 
 
 def _first_and_last(name: str, value: object, limit: float) -> tuple[float, float]:

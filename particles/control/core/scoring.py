@@ -4,7 +4,6 @@ import dataclasses
 import math
 from collections.abc import Iterator
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -18,12 +17,12 @@ from meanfield.runtime.precision import in_float64
 from meanfield.runtime.tracing import tracing_advice, with_traced_numbers
 from particles.control.core.problem import ControlledSDE, Draws, Problem, rollout
 from particles.control.core.task import Task
-from particles.control.policies.base import AnyPolicy
+from particles.control.policies.base import AnyPolicy, stack_one
 
 #: A batch of paths holds about this many numbers, which bounds memory and lets Ctrl-C in.
 BATCH_NUMBERS = 2**21
 MAX_PATHS = 10**8
-SCORING, TRAINING = 0, 1
+SCORING, TRAINING, PILOTS = 0, 1, 2
 
 
 @dataclasses.dataclass(frozen=True)
@@ -170,8 +169,9 @@ def _sample_costs(
 ) -> Iterator[Array | Floats]:
     """An endless sequence of the costs of further batches of paths."""
     if not isinstance(problem, Problem):
-        swarm_of_one = jax.tree.map(lambda leaf: leaf[None] if eqx.is_array(leaf) else leaf, policy)
-        return (problem.costs(swarm_of_one, seeds)[0] for seeds in problem.draw_batches(rng, min(paths, 250)))
+        return (
+            problem.costs(stack_one(policy), seeds)[0] for seeds in problem.draw_batches(rng, min(paths, 250))
+        )
     fitting = int(np.clip(BATCH_NUMBERS // (problem.steps * math.prod(problem.state_shape)), 8, 4096))
     costs = compiled(_costs, (with_traced_numbers(problem), policy), network=True)
     # A power of two fills the processor's vectors.

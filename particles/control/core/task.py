@@ -50,6 +50,9 @@ class Task(eqx.Module, Generic[Batch]):
     episodic: ClassVar[bool] = False
     #: Whether JAX can trace `costs`.
     traceable: ClassVar[bool] = True
+    #: Whether training may simulate in float32. It holds only for the class that sets it, not for subclasses:
+    #: their costs may need more digits, and JAX fails on a NumPy array that it has traced in both precisions.
+    simulates_in_float32: ClassVar[bool] = False
 
     @property
     @abc.abstractmethod
@@ -64,8 +67,8 @@ class Task(eqx.Module, Generic[Batch]):
         """The costs `(agent, path)` of policies whose arrays are stacked along a first axis."""
 
     @abc.abstractmethod
-    def idle_observations(self, draws: Batch) -> Floats:
-        """A sample `(draw, *observation)` of what is seen under zero actions, to scale a policy's inputs."""
+    def visit(self, policy: AnyPolicy, draws: Batch) -> tuple[Array, Array] | tuple[Floats, Floats]:
+        """What one policy sees and what it does, each of shape `(time, *coordinate, path)`."""
 
     def reference(self) -> Reference | None:
         """What to compare a trained policy with. Training never sees it."""
@@ -73,16 +76,35 @@ class Task(eqx.Module, Generic[Batch]):
 
     def recipe(self, policy: str | None) -> Recipe:
         """The default settings for training the named policy, or this problem's usual one."""
-        return Recipe(policy=policy or "mlp")
+        return Recipe(policy or "skip", agents=16, paths=256, iterations=2000, ess=(0.95, 0.998))
+
+    def describe(self) -> str | None:
+        """What tells this task from others in a checkpoint, beyond its fields and its traced `costs`."""
+        return None
+
+    def replay(self) -> tuple[Floats, ...]:
+        """Numbers that the task gives again in every process, to the same end."""
+        return ()
 
     def with_steps(self, steps: int | None) -> Self:
         """The same problem with another number of steps: a finer grid for an SDE, else a longer episode."""
         if steps is None:
             return self
-        other, steps = copy.copy(self), whole_number("steps", steps)
+        steps = self._check_steps(steps)
+        return self._with_grid(steps, self._t_end_after(steps))
+
+    def truncate(self, steps: int) -> Self:
+        """The same problem, ended after the first `steps` of its steps."""
+        return self._with_grid(steps, self.t_end / self.steps * steps)
+
+    def _with_grid(self, steps: int, t_end: float) -> Self:
+        other = copy.copy(self)
         object.__setattr__(other, "steps", steps)
-        object.__setattr__(other, "t_end", self._t_end_after(steps))
+        object.__setattr__(other, "t_end", t_end)
         return other
+
+    def _check_steps(self, steps: int) -> int:
+        return whole_number("steps", steps)
 
     def _t_end_after(self, steps: int) -> float:
         return self.t_end / self.steps * steps

@@ -3,7 +3,6 @@
 import csv
 import dataclasses
 import math
-from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -26,7 +25,6 @@ class Study:
     folder: Path
     seed: int = 0
     effort: float = 1.0
-    trainer: Callable[..., Training] = train
     _trained: dict[str, Training] = dataclasses.field(default_factory=dict, init=False)
 
     def scale(self, count: int) -> int:
@@ -37,7 +35,7 @@ class Study:
         name = f"{as_code(problem)} {settings}"
         if name not in self._trained:
             iterations = self.scale(settings.pop("iterations", problem.recipe(None).iterations))
-            result = self.trainer(problem, seed=self.seed, iterations=iterations, **settings)
+            result = train(problem, seed=self.seed, iterations=iterations, **settings)
             if result.interrupted:
                 raise KeyboardInterrupt
             self._trained[name] = result

@@ -4,6 +4,7 @@ import abc
 import dataclasses
 import math
 from collections.abc import Callable
+from typing import ClassVar
 
 import equinox as eqx
 import jax
@@ -29,7 +30,7 @@ class Signature:
     t_end: float
     """Infinite for a policy that ignores the time."""
     scale: tuple[float, ...]
-    """The typical size of each observed coordinate, at least 1."""
+    """What each observed coordinate is divided by."""
     width: int
 
     @property
@@ -48,6 +49,10 @@ class Policy(eqx.Module):
     """
 
     signature: eqx.AbstractVar[Signature]
+    #: The axes of an observation and of an action along which a symmetry makes coordinates share their units.
+    tied_axes: ClassVar[slice] = slice(0)
+    #: Whether observations are measured from their mean, and not from the problem's origin.
+    centres_inputs: ClassVar[bool] = True
 
     @abc.abstractmethod
     def __init__(self, signature: Signature, rng: Generator) -> None: ...
@@ -74,10 +79,15 @@ class Policy(eqx.Module):
 
     def _flat(self, x: Array) -> Array:
         """Each coordinate in units of its typical size."""
-        return x.reshape(-1, x.shape[-1]) / jnp.asarray(self.signature.scale)[:, None]
+        return x.reshape(-1, x.shape[-1]) / jnp.asarray(self.signature.scale, x.dtype)[:, None]
 
     def _actions(self, flat: Array) -> Array:
         return flat.reshape(*self.signature.action_shape, -1)
+
+
+def stack_one(policy: AnyPolicy) -> AnyPolicy:
+    """A swarm of one policy: its arrays gain a first axis of length 1."""
+    return jax.tree.map(lambda leaf: leaf[None] if eqx.is_array(leaf) else leaf, policy)
 
 
 def actions_on_paths(policy: AnyPolicy, t: Array, x: Array) -> Array:

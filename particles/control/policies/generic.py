@@ -68,7 +68,9 @@ class Linear(Policy):
         self.signature, self.readout = signature, Readout(signature.inputs + 1, signature.outputs, terms=4)
 
     def on_paths(self, t: Array, x: Array) -> Array:
-        return self._actions(self.readout(self._clock(t), jnp.vstack([self._flat(x), jnp.ones(x.shape[-1])])))
+        return self._actions(
+            self.readout(self._clock(t), jnp.vstack([self._flat(x), jnp.ones(x.shape[-1], x.dtype)]))
+        )
 
 
 class Skip(Policy):

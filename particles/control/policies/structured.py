@@ -1,6 +1,7 @@
 """Policies that build in a symmetry or another structure of the problem. They start as the zero policy."""
 
 import abc
+from typing import ClassVar
 
 import equinox as eqx
 import jax.numpy as jnp
@@ -26,6 +27,8 @@ class Radial(Policy):
     signature: Signature = eqx.field(static=True)
     hidden: Hidden
     gain: Readout
+    tied_axes: ClassVar[slice] = slice(None)
+    centres_inputs: ClassVar[bool] = False
 
     def __init__(self, signature: Signature, rng: Generator) -> None:
         _require_equal_shapes("radial", signature)
@@ -45,6 +48,7 @@ class Exchangeable(Policy):
     """
 
     network: eqx.AbstractVar[GatedNetwork]
+    tied_axes: ClassVar[slice] = slice(1)
 
     @abc.abstractmethod
     def summary(self, now: Array, members: Array) -> Array:
@@ -108,6 +112,8 @@ class Tracking(Policy):
     signature: Signature = eqx.field(static=True)
     plan: Weights
     gain: Weights
+    tied_axes: ClassVar[slice] = slice(1)
+    centres_inputs: ClassVar[bool] = False
 
     def __init__(self, signature: Signature, rng: Generator) -> None:
         _require_equal_shapes("tracking", signature)

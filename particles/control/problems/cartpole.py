@@ -9,7 +9,7 @@ from jax import Array
 
 from meanfield.runtime.arguments import Floats
 from particles.control.core.problem import Problem
-from particles.control.core.recipe import Recipe
+from particles.control.core.recipe import Recipe, recipe_in_given_units
 from particles.control.core.task import Reference
 
 GRAVITY, CART_MASS, POLE_MASS, HALF_LENGTH, FORCE, DT = 9.8, 1.0, 0.1, 0.5, 10.0, 0.02
@@ -23,6 +23,7 @@ class CartPole(Problem):
     """
 
     episodic: ClassVar[bool] = True
+    simulates_in_float32: ClassVar[bool] = True
 
     def __init__(self) -> None:
         self.steps, self.t_end, self.action_shape = 500, 500 * DT, (1,)
@@ -46,7 +47,9 @@ class CartPole(Problem):
         return x, -jnp.ones(()), (jnp.abs(x[0]) > MAX_POSITION) | (jnp.abs(x[2]) > MAX_ANGLE)
 
     def recipe(self, policy: str | None) -> Recipe:
-        return Recipe(policy or "mlp", paths=16, iterations=100, sigma=(0.5, 0.5), ess=(0.5, 0.5))
+        return recipe_in_given_units(
+            policy or "mlp", paths=16, iterations=100, sigma=(0.5, 0.5), ess=(0.5, 0.5)
+        )
 
     def reference(self) -> Reference:
         return Reference(-float(self.steps), "the pole never falls")

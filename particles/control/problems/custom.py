@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from meanfield.core.laws import Law
 from meanfield.runtime.arguments import Floats, finite_array, function, number, whole_number
+from meanfield.runtime.precision import in_float64
 from meanfield.runtime.tracing import tracing_advice
 from particles.control.core.problem import ControlledSDE, Problem
 
@@ -178,6 +179,7 @@ def _one_number(name: str, value: ArrayLike) -> Array:
     return value.reshape(())
 
 
+@in_float64
 def _trace_once(problem: P) -> P:
     """Trace one step now, so that a mistake shows where the problem is defined."""
     x, a, normal = map(np.zeros, (problem.state_shape, problem.action_shape, problem.noise_shape))

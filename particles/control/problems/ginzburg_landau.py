@@ -1,6 +1,7 @@
 """A chain of double wells under one scalar control, with references by dynamic programming and by LQR."""
 
 import math
+from typing import ClassVar
 
 import equinox as eqx
 import jax
@@ -11,7 +12,7 @@ from jax import Array
 from meanfield.runtime.arguments import Floats, number, whole_number
 from meanfield.runtime.precision import in_float64
 from particles.control.core.problem import ControlledSDE
-from particles.control.core.recipe import Recipe
+from particles.control.core.recipe import Recipe, recipe_in_given_units
 from particles.control.core.scoring import costs_to_go, score
 from particles.control.core.task import Reference
 from particles.control.policies.base import AnyPolicy
@@ -38,15 +39,19 @@ class GinzburgLandau(ControlledSDE):
 
     dim: int = eqx.field(static=True)
     mu: float
+    simulates_in_float32: ClassVar[bool] = True
 
     def __init__(self, dim: int = 2, *, mu: float = 5, steps: int = 20) -> None:
         self.dim, self.mu = whole_number("dim", dim), number("mu", mu, at_least=0)
-        self.steps, self.t_end, self.action_shape = whole_number("steps", steps), 1.0, (1,)
+        self.steps, self.t_end, self.action_shape = self._check_steps(steps), 1.0, (1,)
+
+    def _check_steps(self, steps: int) -> int:
         stable = math.ceil(2 * COUPLING * (self.dim + 1))
-        if self.steps < stable:
+        if whole_number("steps", steps) < stable:
             raise ValueError(
-                f"steps must be at least {stable} for a stable scheme at dim={dim}; got {steps}."
+                f"steps must be at least {stable} for a stable scheme at dim={self.dim}; got {steps}."
             )
+        return int(steps)
 
     @property
     def controlled_sites(self) -> Floats:
@@ -73,7 +78,7 @@ class GinzburgLandau(ControlledSDE):
     def recipe(self, policy: str | None) -> Recipe:
         """Short chains have noisier costs, and gain more from a nonlinear control."""
         if self.dim <= 4:
-            return Recipe(
+            return recipe_in_given_units(
                 policy or "skip",
                 agents=16,
                 paths=256,
@@ -81,7 +86,7 @@ class GinzburgLandau(ControlledSDE):
                 sigma=(0.15, 0.03),
                 ess=(0.85, 0.995),
             )
-        return Recipe(policy or "skip", iterations=2500, sigma=(0.1, 0.03), ess=(0.9, 0.998))
+        return recipe_in_given_units(policy or "skip", iterations=2500, sigma=(0.1, 0.03), ess=(0.9, 0.998))
 
     def reference(self) -> Reference:
         if self.dim == 2:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from typing import ClassVar
 
 import equinox as eqx
 import jax.numpy as jnp
@@ -12,7 +13,7 @@ from numpy.typing import ArrayLike
 from meanfield.runtime.arguments import Floats, finite_array, number, one_of, whole_number
 from meanfield.runtime.precision import in_float64
 from particles.control.core.problem import ControlledSDE
-from particles.control.core.recipe import Recipe
+from particles.control.core.recipe import Recipe, recipe_in_given_units
 from particles.control.core.task import Reference
 
 #: g as a function of |x|². The paper prints a division by 2 in all three, but its figures have it only in
@@ -44,6 +45,7 @@ class LQG(ControlledSDE):
     dim: int = eqx.field(static=True)
     terminal: str = eqx.field(static=True)
     spread: float
+    simulates_in_float32: ClassVar[bool] = True
 
     def __init__(
         self, dim: int = 1, terminal: str = "convex", *, spread: float = 0, steps: int = 1000
@@ -74,15 +76,17 @@ class LQG(ControlledSDE):
         """More dimensions need shorter moves; they also smooth the control, so fewer time steps do."""
         low = self.dim <= 4
         if policy == "radial" and low and self.terminal == "ring5":
-            return Recipe(policy, agents=16, paths=256, steps=100, sigma=(0.05, 0.008))
+            return recipe_in_given_units(policy, agents=16, paths=256, steps=100, sigma=(0.05, 0.008))
         if policy == "radial":
-            return Recipe(
+            return recipe_in_given_units(
                 policy, agents=16, paths=128 if low else 64, steps=100 if low else 30, sigma=(0.06, 0.01)
             )
         if policy == "equivariant":
-            return Recipe(policy, agents=16, paths=max(8, 256 // self.dim), steps=40 if low else 20)
+            return recipe_in_given_units(
+                policy, agents=16, paths=max(8, 256 // self.dim), steps=40 if low else 20
+            )
         lost = 0.4 / max(self.dim, 4)
-        return Recipe(
+        return recipe_in_given_units(
             policy or "mlp",
             steps=40 if low else 20,
             iterations=6000 if low else 4000,

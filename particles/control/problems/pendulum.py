@@ -8,7 +8,7 @@ from jax import Array
 
 from meanfield.runtime.arguments import Floats
 from particles.control.core.problem import Problem
-from particles.control.core.recipe import Recipe
+from particles.control.core.recipe import Recipe, recipe_in_given_units
 
 MAX_TORQUE, MAX_SPEED, DT = 2.0, 8.0, 0.05
 
@@ -20,6 +20,7 @@ class Pendulum(Problem):
     """
 
     episodic: ClassVar[bool] = True
+    simulates_in_float32: ClassVar[bool] = True
 
     def __init__(self) -> None:
         self.steps, self.t_end, self.action_shape = 200, 200 * DT, (1,)
@@ -45,6 +46,6 @@ class Pendulum(Problem):
 
     def recipe(self, policy: str | None) -> Recipe:
         """More than half of the starts settle for spinning round and round, at a return near -780."""
-        return Recipe(
+        return recipe_in_given_units(
             policy or "skip", width=20, paths=16, iterations=480, starts=8, sigma=(0.8, 0.2), ess=(0.2, 0.8)
         )

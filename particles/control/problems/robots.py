@@ -1,6 +1,6 @@
 """Planar robots that steer to their targets round circular obstacles."""
 
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import equinox as eqx
 import jax.numpy as jnp
@@ -9,7 +9,7 @@ from jax import Array
 
 from meanfield.runtime.arguments import Floats, whole_number
 from particles.control.core.problem import ControlledSDE
-from particles.control.core.recipe import Recipe
+from particles.control.core.recipe import Recipe, recipe_in_given_units
 from particles.control.core.task import Reference
 
 
@@ -34,7 +34,9 @@ class Course(NamedTuple):
 
 def _two() -> Course:
     starts = np.array([1j, -1j])
-    recipe = Recipe("tracking", width=12, paths=16, iterations=4000, sigma=(0.12, 0.012), ess=(0.6, 0.98))
+    recipe = recipe_in_given_units(
+        "tracking", width=12, paths=16, iterations=4000, sigma=(0.12, 0.012), ess=(0.6, 0.98)
+    )
     centres, radii = np.array([2.5]), np.array([1.2])
     return Course(starts, starts + 5, centres, radii, 10, 0.1, 0.1, 20, recipe, terminal_weight=10)
 
@@ -45,7 +47,7 @@ def _four() -> Course:
     starts, targets = np.array([3j, 1j, -1j, -3j]), np.array([18 + 2j, 16 + 2j, 16 - 2j, 18 - 2j])
     radii, recipe = (
         np.append(np.ones(15), 1.5),
-        Recipe("tracking", paths=8, iterations=1500),
+        recipe_in_given_units("tracking", paths=8, iterations=1500),
     )
     return Course(starts, targets, centres, radii, 20, 0.1, 0.25, 20, recipe, logarithmic=True)
 
@@ -55,7 +57,9 @@ def _fifty() -> Course:
     starts, targets = -column / 3 + 1j * (row / 3 - 1.5), 2 + column / 2 + 1j * (row / 4 - 1.125)
     centres = np.array([0.9 + 1.5j, 0.8 + 0.9j, 0.7 + 0.3j, 0.9 - 0.2j, 1.2 - 0.6j, 1 - 1.3j])
     radii = np.array([0.2, 0.18, 0.2, 0.12, 0.17, 0.15])
-    recipe = Recipe("tracking", width=6, paths=1, iterations=6000, sigma=(0.03, 0.004), ess=(0.8, 0.98))
+    recipe = recipe_in_given_units(
+        "tracking", width=6, paths=1, iterations=6000, sigma=(0.03, 0.004), ess=(0.8, 0.98)
+    )
     return Course(starts, targets, centres, radii, 10, 0.02, 0.01, 50, recipe, hard=True)
 
 
@@ -82,6 +86,7 @@ class Robots(ControlledSDE):
     """
 
     count: int = eqx.field(static=True)
+    simulates_in_float32: ClassVar[bool] = True
 
     def __init__(self, count: int = 2, *, steps: int | None = None) -> None:
         self.count = whole_number("count", count)
@@ -127,7 +132,7 @@ class Robots(ControlledSDE):
 
     def recipe(self, policy: str | None) -> Recipe:
         if policy not in (None, "tracking"):
-            return Recipe(policy, paths=max(1, 32 // self.count), sigma=(0.03, 0.005))
+            return recipe_in_given_units(policy, paths=max(1, 32 // self.count), sigma=(0.03, 0.005))
         return self.course.recipe
 
     def reference(self) -> Reference:

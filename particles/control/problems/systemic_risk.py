@@ -1,6 +1,7 @@
 """Banks that lend to each other, with the optimum from the Riccati equation."""
 
 import math
+from typing import ClassVar
 
 import equinox as eqx
 import jax.numpy as jnp
@@ -48,6 +49,7 @@ class SystemicRisk(ControlledSDE):
     c: float
     q: float
     sigma: float
+    simulates_in_float32: ClassVar[bool] = True
 
     def __init__(
         self,

@@ -1,6 +1,7 @@
 """A swarm of policies under an optimiser of `particles.optimize`."""
 
 import functools
+import itertools
 from collections.abc import Callable
 from typing import TypeVar
 
@@ -9,13 +10,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.flatten_util import ravel_pytree
 from jax.sharding import Mesh
 
 from meanfield.runtime.arguments import Floats
 from meanfield.runtime.compilation import compiled
 from particles.control.core.task import Task
 from particles.control.policies.base import AnyPolicy
+from particles.control.policies.units import split_trainable
 from particles.engine import threefry
 from particles.engine.sharding import AGENTS, EVERYWHERE, spread
 from particles.optimize import Agents, Optimizer
@@ -25,7 +26,7 @@ T = TypeVar("T")
 
 def flatten_parameters(policy: AnyPolicy) -> Floats:
     """The floating-point arrays of a policy, as one vector."""
-    leaves = jax.tree.leaves(eqx.filter(policy, eqx.is_inexact_array))
+    leaves = jax.tree.leaves(split_trainable(policy)[0])
     if not leaves:
         raise TypeError(f"policy must be a name or an Equinox module with arrays to train; got {policy!r}.")
     return np.concatenate([np.ravel(leaf) for leaf in jax.device_get(leaves)], dtype=np.float64)
@@ -41,9 +42,15 @@ class Search(eqx.Module):
     """Its devices share the rollouts. Each repeats the optimiser's small step, so only costs cross."""
 
     def policy(self, parameters: Array | Floats) -> AnyPolicy:
-        trained, frozen = eqx.partition(self.template, eqx.is_inexact_array)
-        unravel = ravel_pytree(jax.tree.map(lambda leaf: leaf.astype(parameters.dtype), trained))[1]
-        return eqx.combine(unravel(jnp.asarray(parameters)), frozen)
+        """The inverse of `flatten_parameters`. Its arrays are of the same kind as `parameters`."""
+        trained, frozen = split_trainable(self.template)
+        leaves, layout = jax.tree.flatten(trained)
+        ends = itertools.accumulate(leaf.size for leaf in leaves)
+        parts = [
+            parameters[end - leaf.size : end].reshape(leaf.shape)
+            for leaf, end in zip(leaves, ends, strict=True)
+        ]
+        return eqx.combine(jax.tree.unflatten(layout, parts), frozen)
 
     def costs(self, swarm: Array, draws: object) -> Array:
         """`(agent, path)`, for parameters `(agent, parameter)`."""
@@ -57,12 +64,15 @@ class Search(eqx.Module):
     def iterate(self, state: Agents, draws: object) -> Agents:
         return _tell(self.optimizer, state, self.costs(self.optimizer.ask(state), draws))
 
-    def bind(self, method: Callable[..., T]) -> Callable[..., T]:
-        """One of the methods above, compiled if the task allows it."""
-        if not self.task.traceable:
-            return functools.partial(method, self)
-        arrays, rest = eqx.partition(self, eqx.is_array)
-        return compiled(method, eqx.combine(jax.device_put(arrays), rest), network=True)
+
+def bind(
+    method: Callable[..., T], owner: object, *, traceable: bool, network: bool = False
+) -> Callable[..., T]:
+    """`method` with `owner` as its first argument, and compiled if JAX can trace the task."""
+    if not traceable:
+        return functools.partial(method, owner)
+    arrays, rest = eqx.partition(owner, eqx.is_array)
+    return compiled(method, eqx.combine(jax.device_put(arrays), rest), network=network)
 
 
 @eqx.filter_jit

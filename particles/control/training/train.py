@@ -3,26 +3,23 @@
 import dataclasses
 import math
 import time
-from collections.abc import Callable
 
-import equinox as eqx
 import jax
 import numpy as np
 
-from meanfield.runtime.arguments import Floats, one_of, require_memory
+from meanfield.runtime.arguments import function, one_of
 from meanfield.runtime.checkpoints import Checkpoint, Location
-from meanfield.runtime.compilation import compiled
+from meanfield.runtime.errors import NumericalError
+from meanfield.runtime.files import read_archive
 from meanfield.runtime.precision import default_settings
-from meanfield.runtime.tracing import tracing_advice, with_traced_numbers
-from particles import optimize
+from meanfield.runtime.tracing import tracing_advice
 from particles.control.core.recipe import Recipe
-from particles.control.core.scoring import TRAINING, check_policy, make_generator, require_task
+from particles.control.core.scoring import require_task
 from particles.control.core.task import Task
-from particles.control.policies.base import AnyPolicy, Signature
+from particles.control.policies.base import AnyPolicy
 from particles.control.policies.names import POLICIES
-from particles.control.training.run import OnValidation, Run, Validation
-from particles.control.training.search import Search, flatten_parameters
-from particles.engine.increments import two_point
+from particles.control.training.run import OnValidation, Validation
+from particles.control.training.trainer import Trainer
 from particles.engine.sharding import Devices, mesh_of, writes_files
 
 
@@ -40,6 +37,8 @@ class Training:
     """How often an agent lost its weight because its rollouts had no finite cost."""
     interrupted: bool
     """Whether Ctrl-C ended the run."""
+    pilot_iterations: int
+    """Those of the short runs that measured the units. They come before `history`."""
 
     @property
     def seconds(self) -> float:
@@ -56,109 +55,92 @@ def train(
     double_precision: bool = False,
     devices: Devices = None,
     checkpoint: Location = None,
-    progress: OnValidation = None,
+    progress: bool = True,
+    callback: OnValidation = None,
     **settings: object,
 ) -> Training:
     """Search for the policy of least expected cost, without gradients. Ctrl-C returns the best so far.
 
     Each agent of a swarm is a policy. An iteration estimates their costs J_i on shared random paths, and moves
-    them towards the mean with weights exp(-beta J_i) (Lyu and Chen, ICML 2025).
+    them towards the mean with weights exp(-beta J_i) (Lyu and Chen, ICML 2025). The result does not depend on
+    the units of states, actions or costs, unless `policy` is a module or the recipe has units="given".
 
     Args:
         problem: a control problem.
         seed: selects the starting policy, the agents' noise and the paths.
         policy: a name in `POLICIES`, or an Equinox module `(t, x) -> action` to start from. The default is
-            "mlp", unless the problem's `recipe` names another.
+            "skip", unless the problem's `recipe` names another.
         method: "m-cbo" or "adam-cbo".
         preset: "paper" for the network, start and optimiser of Lyu and Chen's LQG runs, which take days.
-        double_precision: train in float64, at about half the speed. Scoring always uses it.
+        double_precision: keep the policy's parameters in float64 too, at about half the speed.
         devices: such as `jax.devices()`, to share the agents' rollouts among.
         checkpoint: a file that keeps the run's progress. The same call resumes from it.
-        progress: called after each validation.
+        progress: show a progress bar during a long run.
+        callback: a function of the latest entry of the history and the recipe, called after each validation.
         settings: fields of `Recipe`, in place of the problem's defaults.
 
     Returns:
         The policy, the settings used and the learning curve.
     """
-    began, recipe = time.perf_counter(), _choose_recipe(require_task(problem), policy, preset, settings)
-    if devices is not None and not problem.traceable:
+    began, problem, mesh = time.perf_counter(), require_task(problem), mesh_of(devices)
+    if callable(progress):
+        raise TypeError("progress must be True or False; pass a function as callback=.")
+    if mesh is not None and not problem.traceable:
         raise ValueError("devices needs a compiled simulator; an Environment runs in Python.")
+    is_old = _predates_units(checkpoint)
+    recipe = _choose_recipe(problem, policy, preset, settings, is_old=is_old)
     identity = {"method": method, "preset": preset, "seed": seed, "double_precision": double_precision}
-    mesh = mesh_of(devices)
-    kept = Checkpoint(
-        checkpoint, writes_files(mesh), problem=problem, **identity, **dataclasses.asdict(recipe)
-    )
-    with kept, jax.enable_x64(double_precision), default_settings(), tracing_advice():
-        task, rng = problem.with_steps(recipe.steps), make_generator(seed, TRAINING)
-        optimizer = _make_optimizer(recipe, method, preset)
-        build = _make_builder(task, policy, recipe, rng)
-        search = Search(with_traced_numbers(task), optimizer, build(), mesh)
-        starts = _start_swarms(search, build, recipe, rng, apart=preset is not None)
-        run = Run(search, recipe, rng, began, progress, kept)
-        trained = jax.device_get(eqx.filter_jit(search.policy)(run.complete(starts)))
-    return Training(trained, recipe, run.history, run.diverged, run.interrupted)
+    identity |= dataclasses.asdict(recipe)
+    if is_old and recipe.units == "given":
+        del identity["units"]
+    elif (description := problem.describe()) is not None:
+        identity["environment"] = description
+    module = None if policy is None or isinstance(policy, str) else policy
+    task, dtype = problem.with_steps(recipe.steps), np.float64 if double_precision else np.float32
+    trainer = Trainer(task, recipe, module, method, preset, seed, dtype, mesh, progress, began)
+    in_float32 = module is None and vars(type(problem)).get("simulates_in_float32") and not double_precision
+    kept = Checkpoint(checkpoint, writes_files(mesh), problem=problem, **identity)
+    with kept, jax.enable_x64(not in_float32), default_settings(), tracing_advice():
+        run = trainer.train(kept, callback and function("callback", callback))
+    if not run.has_policy:
+        raise NumericalError(
+            "No policy had a finite cost on every validation path, not even the first. Check the problem's "
+            "functions for NaN, or take more steps."
+        )
+    trained = jax.device_get(run.policy)
+    return Training(trained, recipe, run.history, run.diverged, run.interrupted, trainer.pilot_iterations)
+
+
+def _predates_units(checkpoint: Location) -> bool:
+    """Whether release 0.1 began this run, which then goes on with that release's defaults."""
+    try:
+        return checkpoint is not None and "units" not in read_archive(checkpoint)[0]["settings"]
+    except (OSError, ValueError, KeyError, TypeError):
+        return False  # There is no such run. If the file is unusable, `Checkpoint` says why.
 
 
 def _choose_recipe(
-    problem: Task, policy: str | AnyPolicy | None, preset: str | None, settings: dict[str, object]
+    problem: Task,
+    policy: str | AnyPolicy | None,
+    preset: str | None,
+    settings: dict[str, object],
+    *,
+    is_old: bool,
 ) -> Recipe:
     name = one_of("policy", policy, POLICIES) if isinstance(policy, str) else None
-    recipe = problem.recipe(name)
+    is_module = name is None and policy is not None
+    recipe = Recipe(name or "mlp") if is_old and type(problem).recipe is Task.recipe else problem.recipe(name)
     if preset is not None:
         one_of("preset", preset, ["paper"])
-        if settings.get("sigma") is not None or settings.get("ess") is not None:
-            raise ValueError("preset='paper' has its own schedules; leave out sigma and ess.")
+        if any(settings.get(setting) is not None for setting in ("sigma", "ess", "units")):
+            raise ValueError(
+                "preset='paper' has its own schedules and units; leave out sigma, ess and units."
+            )
         recipe = Recipe(policy=name or "paper", agents=5000, paths=64, steps=20, iterations=500_000)
+    if is_module and settings.get("units") == "measured":
+        raise ValueError("A module is trained in the units that it is written in; leave out units.")
+    if is_old or is_module or preset is not None:
+        recipe = recipe.replace(units="given")
     if recipe.policy == "paper":
         recipe = recipe.replace(width=5 * math.prod(problem.observation_shape))
-    return recipe.replace(**settings, policy=name if policy is None or name else type(policy).__name__)
-
-
-def _start_swarms(
-    search: Search, build: Callable[[], AnyPolicy], recipe: Recipe, rng: np.random.Generator, *, apart: bool
-) -> list[optimize.Agents]:
-    """The paper draws every agent `apart`. Ours scatter about one draw, which trains far faster."""
-    width = math.prod(search.task.observation_shape) + recipe.width
-    per_agent = recipe.starts * flatten_parameters(search.template).size + recipe.paths * width
-    require_memory("The swarm", 64 * recipe.agents * per_agent, "Use fewer agents or paths.")
-    check_policy(search.task, search.template)
-
-    def parameters() -> Floats:
-        if apart:
-            return np.stack([flatten_parameters(build()) for _ in range(recipe.agents)])
-        return flatten_parameters(build())
-
-    start = compiled(Search.start, search)
-    return [start(rng.integers(2**32, size=2, dtype=np.uint32), parameters()) for _ in range(recipe.starts)]
-
-
-def _make_optimizer(recipe: Recipe, method: str, preset: str | None) -> optimize.Optimizer:
-    if preset is None:
-        optimizer = optimize.annealed(
-            method,
-            recipe.iterations,
-            agents=recipe.agents,
-            sigma=recipe.sigma,
-            share=recipe.ess,
-            noise=two_point,
-        )
-    else:
-        optimizer = optimize.paper(method, agents=recipe.agents)
-    optimizer.validate()
-    return with_traced_numbers(optimizer)
-
-
-def _make_builder(
-    task: Task, policy: str | AnyPolicy | None, recipe: Recipe, rng: np.random.Generator
-) -> Callable[[], AnyPolicy]:
-    if not (policy is None or isinstance(policy, str)):
-        return lambda: policy
-    seen = task.idle_observations(next(task.draw_batches(rng, 32)))
-    size = np.sqrt(np.mean(np.where(np.isfinite(seen), seen, 0) ** 2, axis=0)).ravel()
-    # Powers of two, so that coordinates which play the same part get the same scale despite sampling error.
-    scale = 2 ** np.round(np.log2(np.maximum(size, 1)))
-    t_end = math.inf if task.episodic else float(task.t_end)
-    signature = Signature(
-        task.observation_shape, task.action_shape, t_end, tuple(scale.tolist()), recipe.width
-    )
-    return lambda: POLICIES[recipe.policy](signature, rng)
+    return recipe.replace(**settings, policy=type(policy).__name__ if is_module else name)

@@ -78,8 +78,8 @@ def test_a_users_module_loads_into_its_like(tmp_path):
 
 def test_other_files_and_formats_are_refused(tmp_path):
     (tmp_path / "text").write_text("no policy")
-    np.savez(tmp_path / "later.npz", header=json.dumps({"policy_format": 2}))
+    np.savez(tmp_path / "later.npz", header=json.dumps({"policy_format": 3}))
     with pytest.raises(ValueError, match="not an archive"):
         load(tmp_path / "text")
-    with pytest.raises(ValueError, match="format 2"):
+    with pytest.raises(ValueError, match="format 3"):
         load(tmp_path / "later.npz")

@@ -70,7 +70,7 @@ def test_an_interrupted_run_keeps_its_best_policy():
         if validation.iteration >= 50:
             raise KeyboardInterrupt
 
-    result = on_the_cliff(progress=interrupt)
+    result = on_the_cliff(callback=interrupt)
     assert (result.interrupted, result.history[-1].iteration) == (True, 50)
     assert (result.policy.action - 1) ** 2 == pytest.approx(min(c.cost for c in result.history), rel=1e-3)
     assert result.policy.action > 0.5
