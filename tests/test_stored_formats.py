@@ -131,3 +131,18 @@ def test_a_report_with_runs_of_format_1_opens_whole(tmp_path):
     with contextlib.closing(ReportFolder(tmp_path)) as report:
         assert [row.origin.defect for row in report.rows] == ["false statement"]
         assert report.unchecked == [("", "later")]
+
+
+def test_a_training_on_a_users_problem_resumes_with_the_defaults_of_format_1(tmp_path):
+    problem = control.from_dynamics(
+        drift=lambda t, x, a: 8 * a, noise=1, start=8, terminal_cost=lambda x: x @ x, steps=3
+    )
+    stored, path = (
+        control.load(STORED / "policy-own-1.npz"),
+        shutil.copy(STORED / "training-own-1.npz", tmp_path),
+    )
+    for _ in range(2):  # The second call reads the file that the first has rewritten.
+        resumed = control.train(problem, seed=0, iterations=40, checkpoint=path)
+        assert resumed.policy(0.5, 3).item() == pytest.approx(stored(0.5, 3).item(), rel=0.01)
+    with pytest.raises(mf.CheckpointError, match="units"):
+        control.train(problem, seed=0, iterations=40, checkpoint=path, units="measured")

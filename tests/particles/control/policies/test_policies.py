@@ -83,3 +83,22 @@ def test_other_files_and_formats_are_refused(tmp_path):
         load(tmp_path / "text")
     with pytest.raises(ValueError, match="format 3"):
         load(tmp_path / "later.npz")
+
+
+class Shaped(eqx.Module):
+    weights: np.ndarray
+    numbers: dict
+    activation: object = np.tanh
+    power: float = eqx.field(static=True, default=1.0)
+
+
+def test_a_modules_numbers_come_from_the_file_and_its_fixed_parts_must_match(tmp_path):
+    saved, blank = {"gain": 0.1, "lag": 3, "on": True}, {"gain": 9.0, "lag": 0, "on": False}
+    save(Shaped(np.ones(2), saved), path := tmp_path / "policy")
+    assert load(path, like=Shaped(np.zeros(2), blank)).numbers == saved
+    with pytest.raises(ValueError, match=r"policy.power = 1.0, but like has 2.0"):
+        load(path, like=Shaped(np.zeros(2), blank, power=2.0))
+    with pytest.raises(ValueError, match="activation = tanh, but like has sin"):
+        load(path, like=Shaped(np.zeros(2), blank, np.sin))
+    with pytest.raises(ValueError, match="'lag'"):
+        load(path, like=Shaped(np.zeros(2), {"gain": 1.0, "on": True}))

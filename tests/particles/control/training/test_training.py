@@ -1,3 +1,5 @@
+import contextlib
+
 import equinox as eqx
 import jax
 import jax.numpy as jnp
@@ -6,6 +8,8 @@ import pytest
 
 from meanfield import NumericalError
 from particles.control import LQG, GinzburgLandau, from_dynamics, from_step, score, train
+from particles.control.training import trainer
+from particles.control.training.run import is_clearly_worse
 
 WELL = LQG(2, "double_well", steps=20)
 # The optimum over all feedback policies on 20 steps, by dynamic programming in the radius.
@@ -126,6 +130,11 @@ def test_scoring_refuses_what_it_cannot_vouch_for():
         (lambda: train(WELL, seed=0, policy=lambda t, x: x), TypeError, "arrays to train"),
         (lambda: train(WELL, seed=0, method="sgd"), ValueError, "method must be one of"),
         (lambda: train(WELL, seed=0, epochs=3), TypeError, "Unknown setting 'epochs'"),
+        (lambda: train(WELL, seed=0, progress=print), TypeError, "callback="),
+        (lambda: train(WELL, seed=0, units="metres"), ValueError, "units must be one of"),
+        (lambda: on_the_cliff(units="measured"), ValueError, "leave out units"),
+        (lambda: train(CLIFF, seed=0, paths=1e12), ValueError, "GB"),
+        (lambda: score(GinzburgLandau(32), lambda t, x: 0, seed=0, steps=5), ValueError, "stable scheme"),
         (lambda: train(WELL, seed=0, ess=1), ValueError, "ess must be"),
         (lambda: train(WELL, seed=0, paths=1e12), ValueError, "GB"),
         (lambda: train(GinzburgLandau(), seed=0, policy="radial"), ValueError, "shaped like"),
@@ -137,3 +146,35 @@ def test_scoring_refuses_what_it_cannot_vouch_for():
 def test_bad_input_names_the_argument(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+def test_one_ruinous_path_makes_a_policy_clearly_worse():
+    costs = np.random.default_rng(0).normal(size=(2, 1000))
+    assert not is_clearly_worse(*costs)
+    costs[0, 0] = 1e200
+    assert is_clearly_worse(*costs)
+
+
+@pytest.mark.parametrize("units", ["measured", "given"])
+def test_numpy_constants_serve_training_and_scoring_in_any_order(units):
+    gain, target = np.array([0.1, 0.2]), np.array(1.1)
+
+    def build():
+        return from_step(lambda t, x, a, z: (x + gain * a, jnp.sum((x - target) ** 2)), start=[0, 0], steps=2)
+
+    idle = score(build(), lambda t, x: 0 * gain, seed=0).cost
+    policy = train(build(), seed=0, iterations=10, paths=1, units=units).policy
+    assert score(build(), policy, seed=0).cost < idle == pytest.approx(4 * 1.1**2, rel=1e-14)
+
+
+@pytest.mark.parametrize("wanted", [True, False])
+def test_progress_switches_the_bar(wanted, monkeypatch):
+    shown = []
+
+    @contextlib.contextmanager
+    def bar(switch, label):
+        yield lambda share: shown.append((switch, share))
+
+    monkeypatch.setattr(trainer, "progress_bar", bar)
+    on_the_cliff(progress=wanted, starts=3)
+    assert shown == [(wanted, pytest.approx(k / 250)) for k in range(250)]
