@@ -58,8 +58,8 @@ def from_dynamics(
         _Dynamics(
             function("drift", drift),
             noise if callable(noise) else finite_array("noise", noise),
-            function("running_cost", running_cost or _zero_cost),
-            function("terminal_cost", terminal_cost or _zero_cost),
+            function("running_cost", running_cost or _free),
+            function("terminal_cost", terminal_cost or _free),
             start,
             action_shape=_shape("action_shape", action_shape, start),
             t_end=number("t_end", t_end, above=0),
@@ -92,7 +92,7 @@ def from_step(
     return _trace_once(_Steps(step, start, noise_shape, steps=steps, t_end=steps, action_shape=action_shape))
 
 
-# Checkpoints identify a problem by the names of its class and fields, so these two keep theirs.
+# Checkpoints identify a problem by the names of its class, fields and functions: keep these, and `_free`.
 class _Dynamics(ControlledSDE):
     given_drift: Function
     given_noise: Function | Floats
@@ -144,7 +144,7 @@ class _Steps(Problem):
         )
 
 
-def _zero_cost(*_: Array) -> float:
+def _free(*_: Array) -> float:
     return 0.0
 
 
