@@ -134,7 +134,9 @@ def _explore(watch: Callable[[Floats, Floats], Array], t_end: float) -> Forcing:
         batches = np.resize(edges, (math.ceil(len(edges) / FIRST_INTERVALS), FIRST_INTERVALS, 2))
         return np.concatenate([np.asarray(watch(*batch.T)) for batch in batches])[: len(edges)]
 
-    edges = _split(np.array([[0, t_end]]), FIRST_INTERVALS)
+    # Uneven, so that an oscillation too fast to resolve cannot look slow everywhere.
+    cuts = np.cumsum(np.append(0, 3 + np.cos(np.arange(FIRST_INTERVALS) ** 2.0)))
+    edges = t_end * (np.column_stack([cuts[:-1], cuts[1:]]) / cuts[-1])
     seen = look(edges)
     seen = seen[..., (varies := _may_vary(seen))]
     while True:
@@ -148,7 +150,7 @@ def _explore(watch: Callable[[Floats, Floats], Array], t_end: float) -> Forcing:
         coarse = ((is_bent | (hidden > allowed)) & (np.diff(edges) > 1.5 * shortest)).any(1)
         if not coarse.any() or len(edges) + 3 * coarse.sum() > MOST_INTERVALS:
             return Forcing(times, values[:, np.ptp(values, axis=0) > 0])
-        finer = _split(edges[coarse], 4)
+        finer = _quarter(edges[coarse])
         edges, seen = np.vstack([edges[~coarse], finer]), np.vstack([seen[~coarse], look(finer)[..., varies]])
         edges, seen = edges[order := np.argsort(edges[:, 0])], seen[order]
 
@@ -157,8 +159,8 @@ def _may_vary(seen: Floats) -> np.ndarray:
     return np.fmax.reduce(seen, (0, 1)) > np.fmin.reduce(seen, (0, 1))
 
 
-def _split(edges: Floats, parts: int) -> Floats:
-    cuts = np.linspace(edges[:, 0], edges[:, 1], parts + 1, axis=1)
+def _quarter(edges: Floats) -> Floats:
+    cuts = np.linspace(edges[:, 0], edges[:, 1], 5, axis=1)
     return np.stack([cuts[:, :-1].ravel(), cuts[:, 1:].ravel()], axis=1)
 
 

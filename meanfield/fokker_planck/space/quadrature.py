@@ -94,17 +94,18 @@ class GridMeasure(Nodes):
     def log_density(self, z: State) -> Array:
         if self.is_reweighted:
             return super().log_density(z)
-        return 2 * jnp.log(jnp.maximum(self._read(self._root_density(), z), EMPTY))
+        return 2 * jnp.log(jnp.maximum(self._read(self._root_density(), z, 0.0), EMPTY))
 
     def score(self, z: State) -> State:
         # Differences of the square root stay tame in the tails, where cells are empty to rounding.
         table, widths = self._root_density(), jnp.exp(self.window.log_width)
         slopes = [
-            self._read(self.grid.smoothed(table, a, CELL_SLOPE), z) / widths[a] for a in range(table.ndim)
+            self._read(self.grid.smoothed(table, a, CELL_SLOPE), z, np.nan) / widths[a]
+            for a in range(table.ndim)
         ]
         root = jnp.exp(self.log_density(z) / 2)
         return unflatten(
-            layout_of(self._points), jnp.where(root > 2 * EMPTY, 2 * jnp.stack(slopes) / root, 0)
+            layout_of(self._points), jnp.where(root > 2 * EMPTY, 2 / root, 0) * jnp.stack(slopes)
         )
 
     def _root_density(self) -> Array:
@@ -113,8 +114,8 @@ class GridMeasure(Nodes):
         volumes *= jnp.exp(self.window.log_width[: self.masses.ndim].sum())
         return jnp.sqrt(jnp.maximum(node_weights(self.grid, self.masses, 1) / volumes, 0))
 
-    def _read(self, table: Array, z: State) -> Array:
-        """Values at the cell centres, interpolated to `z` by cubics; 0 outside the window."""
+    def _read(self, table: Array, z: State, outside: float) -> Array:
+        """Values at the cell centres, interpolated to `z` by cubics; `outside` beyond the window."""
         offsets = jnp.hstack(jax.tree.leaves(z)) - self.window.centre[: table.ndim]
         for axis, period in enumerate(self.periods or ()):
             if period is not None:
@@ -124,7 +125,7 @@ class GridMeasure(Nodes):
         for axis in range(table.ndim):
             table = self.grid.padded(table, axis)
         inside = jnp.all(jnp.abs(place - (cells - 1) / 2) <= cells / 2 + 1e-6)
-        return jnp.where(inside, interpolate(table, place + GHOSTS, points=4), 0)
+        return jnp.where(inside, interpolate(table, place + GHOSTS, points=4), outside)
 
     def _positions(self) -> Measure:
         dim, fine = len(position(self._points)), self.grid.subcells

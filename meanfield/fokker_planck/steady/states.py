@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from meanfield import results
 from meanfield.core.cloud import roughness
+from meanfield.core.forcing import find_forcing
 from meanfield.core.laws import Law, check_law
 from meanfield.core.model import Model, prepare_model, space_of
 from meanfield.core.parameters import value_of, with_parameter
@@ -16,7 +17,13 @@ from meanfield.fokker_planck.space import placement
 from meanfield.fokker_planck.space.fluxes import FLUXES
 from meanfield.fokker_planck.space.grid import ROUGHEST
 from meanfield.fokker_planck.steady.branches import Diagram, Node, parameter_axis
-from meanfield.fokker_planck.steady.stationary import Newton, NoConvergence, Solution, Stationary
+from meanfield.fokker_planck.steady.stationary import (
+    DEPENDS_ON_TIME,
+    Newton,
+    NoConvergence,
+    Solution,
+    Stationary,
+)
 from meanfield.monitors import Monitors, Recorder
 from meanfield.runtime.arguments import Floats, number, whole_number
 from meanfield.runtime.compilation import compiled
@@ -31,6 +38,8 @@ if TYPE_CHECKING:
 MOST_CELLS = 2500
 NEWTON_STEPS = 60
 NEGATIVE_MASS = 1e-3
+LONGEST_WATCH = 1e9
+"""The coefficients must be constant up to this time."""
 
 
 @in_float64
@@ -138,6 +147,8 @@ def _first_state(
     guess = np.append(np.sqrt(count) * masses / masses.sum(), value / scale)
     newton = Newton(Stationary(traced, window, np.asarray(scale), grid, parameter))
     newton.examine(guess, to / scale)
+    if find_forcing(model, law, LONGEST_WATCH).values.size:
+        raise ValueError(DEPENDS_ON_TIME)
     try:
         return newton, newton.solve(guess, parameter_axis(len(guess)), NEWTON_STEPS)
     except NoConvergence as error:

@@ -30,6 +30,7 @@ ROUNDING = 1e-13
 """A residual or a growth rate below this share of the Jacobian's largest entry is zero."""
 NEARLY_UNIFORM = 1e-6
 SHORTEST_DAMPING = 2.0**-10
+DEPENDS_ON_TIME = "model depends on time, so it has no steady state. Give it constant parameters."
 
 
 class NoConvergence(NumericalError):
@@ -132,7 +133,7 @@ class Newton:
             return self._rolled(self._rates(np.append(self._rolled(masses, 1, axis), parameter)), -1, axis)
 
         if any(changed(self._rates(point, t)) for t in (0.37, 41.0)):
-            raise ValueError("model depends on time, so it has no steady state. Give it constant parameters.")
+            raise ValueError(DEPENDS_ON_TIME)
         self.symmetric_axes = [axis for axis in self.symmetric_axes if not changed(turned(axis))]
 
     def solve(self, point: Floats, normal: Floats, most_iterations: int) -> Solution:

@@ -12,6 +12,7 @@ import numpy as np
 from meanfield.core.model import Equation
 from meanfield.fokker_planck.space import placement
 from meanfield.fokker_planck.space.grid import ROUGHEST
+from meanfield.fokker_planck.space.inspection import field_is_sound
 from meanfield.fokker_planck.space.operator import moment_rates
 from meanfield.fokker_planck.space.quadrature import WindowTooSmall
 from meanfield.fokker_planck.time.stepping import MOST_FAILURES, Solver, SolverState, Unknowns
@@ -42,7 +43,9 @@ class Run:
     def finish(self, kept: Checkpoint, reach: Floats, progress: bool) -> None:
         """Resume from `kept` if it holds anything, and run to the end. `reach` is stored with the state."""
         kept.require_program(_all_work, self.solver, self.state)
-        self._observe(self.state.unknowns)
+        if not self._record(start := self.state.unknowns)[1]:
+            with explaining(0):
+                field_is_sound(self.solver.model, self.solver.measure(start))
         if kept.arrays:
             self._resume(kept)
         while not self._is_over():

@@ -43,7 +43,7 @@ def require_width_forgotten(variances: Floats, wider: Floats, means: Floats) -> 
     It may make up 0.1% of the largest variance. Where the law stays a point, it must stay below 1e-4 of the mean.
     """
     spurious = np.abs(wider - variances).max(0) / (WIDER**2 - 1)
-    largest, size = variances.max(0), np.maximum(np.abs(means).max(0), 1e-2)
+    largest, size = variances.max(0), max(np.abs(means).max(), 1e-2)
     stays_a_point = (spurious > 0.99 * largest) & (largest < (1e-4 * size) ** 2)
     if (shows := (spurious > 1e-3 * largest) & ~stays_a_point).any():
         axis = int(np.argmax(shows))
