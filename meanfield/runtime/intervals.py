@@ -67,6 +67,8 @@ def _apply(equation: JaxprEqn, operands: list[Interval]) -> list[Interval]:
         return [_point(jnp.zeros_like(lows[0]))]
     if name in jaxprs.CALLS:
         return enclose(jaxprs.inner_programs(equation)[0], operands)
+    if name == "cond":
+        return _branch(equation, *operands)
     if name == "convert_element_type" and dtype_of(equation.outvars[0]).kind == "b":
         return [_anything(equation)[0]]
     moves = name in jaxprs.LAYOUT and all(x.low is x.high for x in jaxprs.index_operands(equation, operands))
@@ -75,6 +77,17 @@ def _apply(equation: JaxprEqn, operands: list[Interval]) -> list[Interval]:
     is_real = all(dtype_of(variable).kind != "c" for variable in equation.invars)
     result = _bound(equation, run, *operands) if is_real and len(equation.outvars) == 1 else None
     return _anything(equation) if result is None else [result]
+
+
+def _branch(equation: JaxprEqn, index: Interval, *operands: Interval) -> list[Interval]:
+    """The hull of the branches that `index` may select."""
+
+    def hull(*results: Interval) -> Interval:
+        choices = (jnp.clip(k, index.low, index.high) for k in range(len(results)))
+        ends = [jnp.stack(end) for end in zip(*results, strict=True)]
+        return _hull(*(end[choice] for choice in choices for end in ends))
+
+    return [*map(hull, *(enclose(branch, operands) for branch in jaxprs.inner_programs(equation)))]
 
 
 def _bound(equation: JaxprEqn, run: Callable[..., Array], x: Interval, *others: Interval) -> Interval | None:
@@ -109,6 +122,10 @@ def _bound(equation: JaxprEqn, run: Callable[..., Array], x: Interval, *others: 
     if name in ("mul", "div"):
         corners = _hull(*(run(a, b) for a in _ends(x) for b in _ends(y)))
         return _unless(corners, (y.low <= 0) & (y.high >= 0)) if name == "div" else corners
+    if name == "rem" and y.low is y.high:
+        wraps, size = jnp.trunc(x.low / y.low) != jnp.trunc(x.high / y.low), jnp.abs(y.low)
+        whole = (jnp.where(x.low < 0, -size, 0), jnp.where(x.high > 0, size, 0))
+        return Interval(*(jnp.where(wraps, far, run(end, y.low)) for far, end in zip(whole, x, strict=True)))
     middle, radius = (x.low + x.high) / 2, (x.high - x.low) / 2
     if name in ("sin", "cos"):
         return Interval(jnp.fmax(run(middle) - radius, -1), jnp.fmin(run(middle) + radius, 1))

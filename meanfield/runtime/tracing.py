@@ -80,8 +80,8 @@ def as_code(value: PyTree) -> str:
         items = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
         arguments = (f"{name}={as_code(item)}" for name, item in items.items() if item is not None)
         return f"{type(value).__name__}({', '.join(arguments)})"
-    if hasattr(value, "tolist") and value.size <= 1000:
-        return repr(value.tolist())
+    if hasattr(value, "__array__") and not isinstance(value, type) and value.size <= 1000:
+        return repr(np.asarray(value).tolist())
     return getattr(value, "__name__", None) or repr(value)
 
 

@@ -25,7 +25,7 @@ from meanfield.runtime.tracing import tracing_advice
 from particles.engine import sharding
 from particles.engine.increments import SAMPLERS
 from particles.engine.schemes import Scheme, find_scheme
-from particles.engine.stability import GrowthWatch, UnstableStep, require_resolved_forcing
+from particles.engine.stability import GrowthWatch, UnstableStep, inspection_stops, require_resolved_forcing
 from particles.engine.swarm import Observation, Swarm
 
 if TYPE_CHECKING:
@@ -168,28 +168,27 @@ def run(
     agreed = functools.partial(sharding.agreed, plan.mesh)
     checkpoint.require_program(traced_step, system, state)
     first = checkpoint.path and one_step(spread, spread.scatter(state))[1][0]
-    chunks, stops, dt = [], plan.stops, float(plan.swarm.dt)
+    chunks, stops, dt = [], inspection_stops(plan.stops), float(plan.swarm.dt)
     watch = GrowthWatch(plan.swarm.scheme, dt, stops[-1], len(jax.tree.leaves(plan.points)))
     if checkpoint.arrays:
         checkpoint.confirm("first", first)
         state, chunks = checkpoint.restore("state", state), [checkpoint.restore("observed", first)]
         checkpoint.confirm("next", one_step(spread, spread.scatter(state))[1][0])
-        stops = stops[len(chunks[0]["means"]) :]
+        stops = stops[stops > state.clock]
         watch.growth, watch.step = checkpoint.arrays.get("watch", (0, 0))
     # Until a chunk has been timed, assume the worst: every pair of particles interacts.
     budget = min(2000, 2e8 / (replicas * n * (n + 100) * plan.swarm.space.dim))
     state = spread.scatter(state)
-    for index, chunk in enumerate(
-        march(spread, state, stops, budget=budget, progress=progress, agreed=agreed)
-    ):
+    marching = march(spread, state, stops, budget=budget, progress=progress, agreed=agreed)
+    for index, chunk in enumerate(marching):
         (saved, inspected), latest = chunk.saved, chunk.latest
         if index == 0 and latest[1]["forced"].size:
             require_resolved_forcing(plan.swarm.model, plan.law, plan.times[-1], dt)
         if not _is_finite(latest):
             _explain_failure(plan.swarm, spread, chunk.before)
-        chunks.append(saved)
-        watch.add(inspected["jacobians"], stops[: len(saved["means"])])
-        stops = stops[len(saved["means"]) :]
+        reached, stops = np.split(stops, [len(saved["means"])])
+        watch.add(inspected["jacobians"], reached)
+        chunks.append(jax.tree.map(operator.itemgetter(np.isin(reached, plan.stops)), saved))
         state = chunk.after
         if checkpoint.path and agreed(checkpoint.is_due() or not len(stops)):
             kept = {

@@ -25,6 +25,9 @@ PROBED_PARTICLES = 5
 DIRECTIONS = 16
 DIFFERENCE = 1e-6
 TOLERATED_GROWTH = 2.0
+INSPECTIONS = 16
+FORCING_MARGIN = 1.4
+"""At this multiple of the advised step, the sum over a Gaussian pulse errs by 0.14%."""
 
 
 class UnstableStep(NumericalError):
@@ -104,6 +107,16 @@ def _jacobian(drift: Callable[[State], State], z: State, dt: Array) -> Array:
     )
 
 
+def inspection_stops(saved: Floats) -> Floats:
+    """The numbers of the saved steps, with more in any gap longer than 16 steps and a sixteenth of the run."""
+    gap, starts = max(INSPECTIONS, math.ceil(saved[-1] / INSPECTIONS)), np.append(0, saved[:-1])
+    is_long = saved - starts > gap
+    extra = (
+        np.arange(start, end, gap)[1:] for start, end in zip(starts[is_long], saved[is_long], strict=True)
+    )
+    return np.unique(np.concatenate([saved, *extra]))
+
+
 @dataclasses.dataclass
 class GrowthWatch:
     """Raises once the scheme has more than doubled a mode that the equation does not amplify.
@@ -125,9 +138,9 @@ class GrowthWatch:
         scaled = np.nan_to_num(jacobians * self.dt, posinf=0, neginf=0)
         lengths, self.step = np.diff(steps, prepend=self.step), float(steps.max(initial=self.step))
         # A step of size x errs by less than x² in its logarithmic growth, so most runs need no eigenvalues.
-        if np.abs(scaled).sum(-1).max(initial=0) ** 2 * self.total_steps < math.log(TOLERATED_GROWTH) / 2:
-            return
-        excess = np.maximum(self.scheme.excess_growth(scaled, self.parts), 0)
+        norms, excess = np.abs(scaled).sum(-1).max(-1), np.zeros(scaled.shape[:-2])
+        if (is_large := norms**2 * self.total_steps > math.log(TOLERATED_GROWTH) / 2).any():
+            excess[is_large] = np.maximum(self.scheme.excess_growth(scaled[is_large], self.parts), 0)
         growth = self.growth + np.cumsum(lengths * np.median(excess, axis=-1).max(-1))
         self.growth = float(growth.max(initial=self.growth))
         if self.growth > math.log(TOLERATED_GROWTH):
@@ -141,7 +154,7 @@ class GrowthWatch:
 
 def require_resolved_forcing(model: Model, law: Law, t_end: float, dt: float) -> None:
     """Raise if steps of `dt` would miss a pulse or alias an oscillation of the coefficients."""
-    if dt > 1.05 * (longest := find_forcing(model, law, t_end).longest_step()):
+    if dt > FORCING_MARGIN * (longest := find_forcing(model, law, t_end).longest_step()):
         raise UnstableStep(
             f"The step dt = {dt:g} misses a pulse or an oscillation in the time dependence of the drift or the "
             f"noise. Use a dt of at most {longest:.3g}."

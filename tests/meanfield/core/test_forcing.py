@@ -1,5 +1,6 @@
 from collections.abc import Callable
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -37,6 +38,10 @@ def train(t, width):
     return jnp.where(t % 0.5 > 0.2, 1, 0) * jnp.where(t % 0.5 < 0.2 + width, 0.25 / width, 0)
 
 
+def switch(t, width):
+    return jax.lax.cond((t > 0.3) & (t < 0.3 + width), lambda: 1 / width, lambda: 0.0)
+
+
 def wave(t, width):
     return jnp.cos(2 * np.pi * t / width) + 0.5
 
@@ -51,7 +56,9 @@ def burst(t, width):
         (bell, 1e-3, 1.177e-3),
         (bell, 1e-8, 1.177e-8),
         (kick, 1e-7, 5e-8),
-        (train, 1e-4, 5e-5),
+        (train, 1e-7, 5e-8),
+        (switch, 1e-7, 5e-8),
+        (wave, 2.0**-13, 2.0**-15),
         (wave, 2 / 512, 1 / 1024),
         (burst, 1e-6, 2e-6),
     ],

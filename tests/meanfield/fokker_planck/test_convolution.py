@@ -24,7 +24,7 @@ def on_grid(function, law, box, cells, periodic=None, model=None):
     dim = len(cells)
     grid = Grid(cells, periodic or (False,) * dim, (False,) * dim, 1)
     window = placement.window_on(grid, np.array(box, float), np.zeros(dim), np.ones(dim))
-    masses = placement.first_masses(law, grid, window)
+    masses = placement.first_masses(law, grid, window, placement.deviations(law))
     return lambda *args: function(GridMeasure.of(model or mf.Model(), grid, window, masses), *args)
 
 

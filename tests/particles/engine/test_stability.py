@@ -28,6 +28,15 @@ def test_one_stiff_coordinate_among_many_is_found(place):
     assert run(Linear(rate=rates(197)), 300).variances.max() < 10
 
 
+def test_an_instability_between_the_saved_times_is_found():
+    class Easing(Linear):
+        def drift(self, t, z, field):
+            return -jnp.where(t < 0.4, 210, 1) * z
+
+    with pytest.raises(mf.NumericalError, match="unstable"):
+        run(Easing(), times=[1])
+
+
 class Pair(NamedTuple):
     x: jax.Array
     v: jax.Array
