@@ -41,10 +41,14 @@ class Forcing:
 
     times: Floats
     values: Floats
+    least_share: float = 0.01
 
     def resolving_times(self) -> Floats:
         """Times in (0, t_end) that no step may jump over. Between two of them the coefficients are near linear."""
-        knots, scale = np.array([0, len(self.times) - 1]), _local_scale(self.times, self.values)
+        knots, scale = (
+            np.array([0, len(self.times) - 1]),
+            _local_scale(self.times, self.values, self.least_share),
+        )
         while self.values.size:
             lines = [np.interp(self.times, self.times[knots], signal[knots]) for signal in self.values.T]
             misses = np.flatnonzero((np.abs(self.values - np.transpose(lines)) > TOLERANCE * scale).any(1))
@@ -60,7 +64,9 @@ class Forcing:
         A jump sets no limit: its error is of first order, and shows when the step is halved.
         """
         limits = [math.inf]
-        for signal, variation in zip(self.values.T, _variation(self.times, self.values), strict=True):
+        for signal, variation in zip(
+            self.values.T, _variation(self.times, self.values, self.least_share), strict=True
+        ):
             if signal[0]:  # A pulse at the start: the first step may count for at most twice the whole run.
                 limits.append(2 * np.trapezoid(np.abs(signal), self.times) / abs(signal[0]))
             limits += [_narrowest_peak(self.times, sign * signal, variation) / 2 for sign in (1, -1)]
@@ -68,8 +74,10 @@ class Forcing:
 
 
 @in_float64
-def find_forcing(model: Model, law: Law, t_end: float) -> Forcing:
+def find_forcing(model: Model, law: Law, t_end: float, least_share: float = 0.01) -> Forcing:
     """Sample the coefficients of `model` on [0, t_end], for a run that starts from `law`.
+
+    Changes by less than `least_share` of a coefficient's size are of no account.
 
     >>> import meanfield as mf
     >>> class Shaken(mf.Model):
@@ -84,7 +92,7 @@ def find_forcing(model: Model, law: Law, t_end: float) -> Forcing:
     offsets *= 1 + 0.3 * np.cos(np.arange(offsets.size) ** 2.0).reshape(offsets.shape)
     run = compiled(_watch, (traced, law.mean[:, None] + offsets))
     with tracing_advice():
-        return _explore(run, t_end) if t_end else Forcing(np.zeros(1), np.zeros((1, 0)))
+        return _explore(run, t_end, least_share) if t_end else Forcing(np.zeros(1), np.zeros((1, 0)))
 
 
 def depends_on_time(model: Model, z: State, field: Field) -> bool:
@@ -127,7 +135,7 @@ def _watch(owner: tuple[Model, Array], starts: Array, ends: Array) -> Array:
     return jax.vmap(at_probe, in_axes=1, out_axes=2)(probes).reshape(len(starts), 5, -1)
 
 
-def _explore(watch: Callable[[Floats, Floats], Array], t_end: float) -> Forcing:
+def _explore(watch: Callable[[Floats, Floats], Array], t_end: float, least_share: float) -> Forcing:
     """Split every interval in four until its samples show all that can happen in it."""
 
     def look(edges: Floats) -> Floats:
@@ -143,13 +151,13 @@ def _explore(watch: Callable[[Floats, Floats], Array], t_end: float) -> Forcing:
         samples = np.nan_to_num(seen[:, :3], posinf=0, neginf=0)
         times = np.append(np.column_stack([edges[:, 0], edges.mean(1)]), t_end)
         values = np.vstack([samples[:, :2].reshape(len(times) - 1, -1), samples[-1, 2]])
-        allowed = TOLERANCE * _local_scale(times, values)[1::2]
+        allowed = TOLERANCE * _local_scale(times, values, least_share)[1::2]
         hidden = np.fmax(samples.min(1) - seen[:, 3], seen[:, 4] - samples.max(1))
         is_bent = np.abs(samples[:, 1] - (samples[:, 0] + samples[:, 2]) / 2) > allowed / 4
         shortest = t_end * np.where(np.isinf(hidden) & ~is_bent, SHORTEST_UNBOUNDED, SHORTEST)
         coarse = ((is_bent | (hidden > allowed)) & (np.diff(edges) > 1.5 * shortest)).any(1)
         if not coarse.any() or len(edges) + 3 * coarse.sum() > MOST_INTERVALS:
-            return Forcing(times, values[:, np.ptp(values, axis=0) > 0])
+            return Forcing(times, values[:, np.ptp(values, axis=0) > 0], least_share)
         finer = _quarter(edges[coarse])
         edges, seen = np.vstack([edges[~coarse], finer]), np.vstack([seen[~coarse], look(finer)[..., varies]])
         edges, seen = edges[order := np.argsort(edges[:, 0])], seen[order]
@@ -168,15 +176,15 @@ def _average(times: Floats, values: Floats) -> Floats:
     return np.diff(times) @ (values[1:] + values[:-1]) / (2 * times[-1] or 1)
 
 
-def _variation(times: Floats, values: Floats) -> Floats:
-    """Each signal's mean absolute deviation, but at least 1% of its size: less than that is of no account."""
+def _variation(times: Floats, values: Floats, least_share: float) -> Floats:
+    """Each signal's mean absolute deviation, but at least a share of its size: less than that is of no account."""
     deviation = _average(times, np.abs(values - _average(times, values)))
-    return np.maximum(deviation, 0.01 * _average(times, np.abs(values)))
+    return np.maximum(deviation, least_share * _average(times, np.abs(values)))
 
 
-def _local_scale(times: Floats, values: Floats) -> Floats:
+def _local_scale(times: Floats, values: Floats, least_share: float) -> Floats:
     """What errors are measured against: the variation, or within a tall pulse the present height."""
-    return np.maximum(_variation(times, values), np.abs(values - _average(times, values)))
+    return np.maximum(_variation(times, values, least_share), np.abs(values - _average(times, values)))
 
 
 def _narrowest_peak(times: Floats, signal: Floats, variation: float) -> float:

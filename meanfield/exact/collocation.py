@@ -26,6 +26,7 @@ class Tableau(NamedTuple):
         nodes: 0, then the s Radau nodes c, of which the last is 1.
         matrix: A, with u(c) = u(0) + A u'(c).
         to_series: takes values at `nodes` to the coefficients of their Legendre series.
+        from_series, derivative: take a series to those values, and to the series of its derivative on [-1, 1].
         first_slope: takes values at `nodes` to u'(0).
         eigenvalues, vectors, covectors: A = 2 Re(vectors diag(eigenvalues) covectors), with one of each
             conjugate pair.
@@ -34,6 +35,8 @@ class Tableau(NamedTuple):
     nodes: Floats
     matrix: Floats
     to_series: Floats
+    from_series: Floats
+    derivative: Floats
     first_slope: Floats
     eigenvalues: np.ndarray
     vectors: np.ndarray
@@ -47,12 +50,15 @@ def radau(stages: int) -> Tableau:
     roots[-1] = 1
     integrals = legendre.legint(np.linalg.inv(legendre.legvander(roots, stages - 1)), lbnd=-1) / 2
     matrix = legendre.legvander(roots, stages) @ integrals
-    to_series = np.linalg.inv(legendre.legvander([-1, *roots], stages))
+    to_series = np.linalg.inv(from_series := legendre.legvander([-1, *roots], stages))
+    derivative = np.pad(legendre.legder(np.eye(stages + 1)), ((0, 1), (0, 0)))
     first_slope = 2 * legendre.legval(-1, legendre.legder(to_series))
     eigenvalues, vectors = np.linalg.eig(matrix)
     upper = eigenvalues.imag > 0
     pairs = (eigenvalues[upper], vectors[:, upper], np.linalg.inv(vectors)[upper])
-    return Tableau((np.append(-1, roots) + 1) / 2, matrix, to_series, first_slope, *pairs)
+    return Tableau(
+        (np.append(-1, roots) + 1) / 2, matrix, to_series, from_series, derivative, first_slope, *pairs
+    )
 
 
 class Step:
@@ -67,7 +73,7 @@ class Step:
     def __init__(self, tableau: Tableau, t: float, h: float, jacobian: Floats | None, sizes: Floats) -> None:
         self.tableau, self.h, self.sizes = tableau, h, sizes
         # A jump in time at either end belongs to the neighbouring step.
-        margin = min(h / 4, 4 * np.spacing(t + h)) * (t > 0 or h > 0)
+        margin = min(h / 4, 4 * np.spacing(t + h))
         self.times = np.clip(t + h * tableau.nodes, t + margin, t + h - margin)
         self._solve = None
         if jacobian is not None:
@@ -116,11 +122,32 @@ class Step:
         error = np.abs(self.tableau.to_series[-1] @ increments)
         if first_rate is None:
             return error
+        return error + self.effect(self.h * first_rate - self.tableau.first_slope @ increments)
+
+    def effect(self, defects: Floats) -> Floats:
+        """Roughly the error from defects h (f - u') `(m, unknown)` that last for the narrowest gap between nodes."""
         stages = len(self.tableau.matrix)
-        defect = (self.h * first_rate - self.tableau.first_slope @ increments)[:, None] / stages**2
         # The Newton matrix removes the stiff components, which a defect hardly moves.
-        filtered = self._precondition(np.repeat(defect, stages, 1))[:, 0]
-        return error + 2 * np.abs(filtered)
+        return 2 * np.abs(self._precondition(np.repeat(defects[:, None], stages, 1))[:, 0]) / stages**2
+
+    def turning_points(self, signals: Floats) -> Floats:
+        """Where signals `(node, signal)` have a zero or an extremum, and midway between those, in [-1, 1]."""
+        series = (
+            self.tableau.to_series @ signals[:, np.isfinite(signals).all(0) & (np.ptp(signals, axis=0) > 0)]
+        )
+        series = np.hstack([series, self.tableau.derivative @ series])
+        values, nodes = self.tableau.from_series @ series, 2 * self.tableau.nodes - 1
+        gaps, columns = np.nonzero(np.diff(np.sign(values), axis=0))
+        if not gaps.size:
+            return np.empty(0)
+        low, high, series = nodes[gaps], nodes[gaps + 1], series[:, columns]
+        points = low - (high - low) * values[gaps, columns] / np.diff(values, axis=0)[gaps, columns]
+        for _ in range(3):
+            basis = legendre.legvander(points, len(series) - 1).T
+            newton = (basis * series).sum(0) / (basis * (self.tableau.derivative @ series)).sum(0)
+            points = np.clip(points - np.nan_to_num(newton), low, high)
+        points = np.unique(points)
+        return np.union1d(points, (points[1:] + points[:-1]) / 2)
 
     def _precondition(self, residual: Floats) -> Floats:
         """(I - h A ⊗ J)^-1 residual, in the eigenvectors of A."""

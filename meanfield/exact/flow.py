@@ -213,13 +213,13 @@ def _solve(
         start_errors,
         explain=lambda t, y: explain(t, y, GaussianFlow.rates),
         cost=3 + (rate_operations + 30 * len(start)) / OPERATIONS_PER_COST,
-        stages=12,
+        stages=max(rates.width, 12),
         twins=2,
     )
-    stops = stops_for(t_end) if is_forced else np.array([t_end])
+    stops = stops_for(model, law, t_end) if is_forced else np.array([t_end])
     return Solution(integrate(system, stops, refinement, max_steps), observe, explain)
 
 
 def _width(operations: float) -> int:
     """How many evaluations share one call: enough to hide its overhead, and few enough to waste little."""
-    return 16 if operations < 2e4 else 4 if operations < 5e5 else 1
+    return 20 if operations < 2e4 else 4 if operations < 5e5 else 1

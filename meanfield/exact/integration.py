@@ -21,7 +21,7 @@ TOLERANCE = 1e-11
 SAFETY = 2.0
 DYNAMIC_RANGE = 1e-130
 """An unknown keeps its relative accuracy down to this share of its largest value."""
-TINY = 1e-290
+TINY = 1e-270
 MOST_GROWTH = 6.0
 """The most e-foldings of an unstable mode in one step. An implicit method would damp many more."""
 MOST_SHORTEST_STEPS = 40
@@ -39,6 +39,7 @@ class System(NamedTuple):
         rate_errors: a bound on the error with which f is computed, by rounding and quadrature.
         start, start_errors: y(0) and a bound on its error.
         explain: raises a more telling `NumericalError`, if it can, for a time and state where f is not finite.
+        switches: `(m, switch)`, quantities at whose zeros and extrema f may change too briefly for the nodes.
         cost: the work of a step, where 1 is that of a small system. It counts towards `max_steps`.
         stages, twins: fewer suit an f that is costly to evaluate.
     """
@@ -48,6 +49,7 @@ class System(NamedTuple):
     start: Floats
     start_errors: Floats
     explain: Callable[[float, Floats], object] = lambda t, y: None
+    switches: Callable[[Floats, Floats], Floats] | None = None
     cost: float = 1.0
     stages: int = 20
     twins: int = 4
@@ -156,7 +158,9 @@ class _March:
         step = Step(self.tableau, self.t, h, self.jacobian, np.where(self.peaks > 0, sizes, sizes.max()))
         values, error, excess = self._solve(step)
         is_forced = h < 2 * shortest and np.isfinite(excess)
-        if (excess <= 1 or is_forced) and self._accept(step, end, values, error, is_forced):
+        if excess <= 1 and not is_forced and (missed := self._find_missed_event(step, values)):
+            self.h = min(missed, 0.8) * h
+        elif (excess <= 1 or is_forced) and self._accept(step, end, values, error, is_forced):
             self.shortest_steps = (self.shortest_steps + 1) * (excess > 1)
             proposal = h * min(self.most_growth, 0.9 * (excess + 1e-20) ** (-1 / self.system.stages))
             self.h = max(proposal if excess <= 1 else 4 * h, self.h * (end == stop))
@@ -218,6 +222,20 @@ class _March:
             self._suspect_stiffness()
         return values, (truncation + change)[0], excess
 
+    def _find_missed_event(self, step: Step, values: Floats) -> float | None:
+        """The share of the step after which f does something that the nodes did not see, if it does."""
+        if self.system.switches is None:
+            return None
+        points = step.turning_points(self.system.switches(step.times, values[0]))
+        if not (points := points[np.abs(points) < 1 - 1e-9]).size:
+            return None
+        basis, shares = legendre.legvander(points, self.system.stages), (points + 1) / 2
+        series = self.tableau.to_series @ (values[0] - self.y)
+        rates = self.system.rates(self.t + step.h * shares, self.y + basis @ series)
+        defects = step.h * rates - 2 * basis @ self.tableau.derivative @ series
+        is_missed = (step.effect(np.nan_to_num(defects)) > 10 * self._allowed(values, step.h)).any(1)
+        return shares[is_missed][0] if is_missed.any() else None
+
     def _suspect_stiffness(self) -> None:
         """A large system gets its costly Jacobian only when the iteration keeps failing."""
         self.failures += 1
@@ -229,11 +247,16 @@ class _March:
         jacobian = self._jacobian(step.times[-1], values[0, -1]) if self.is_small else self.jacobian
         if not is_forced and self.is_small and jacobian is not None and _grows_too_fast(step.h * jacobian):
             return False
-        local = error + 4 * EPSILON * np.abs(values[0]).max(0) + self.tolerance * self._floor
+        # An unknown that has always been exactly 0 has no error.
+        local = (
+            error + 4 * EPSILON * np.abs(values[0]).max(0) + self.tolerance * self._floor * (self.peaks > 0)
+        )
         # Pushing each twin further the way that it already errs lets systematic errors add up.
         directions = np.where(self.gaps == 0, self.pushes, np.copysign(self.pushes, self.gaps))
         push = (directions * (local / step.h + self.noise))[:, None]
-        negligible = 2 * (local + step.h * self.noise) + 0.1 * self.tolerance * np.abs(values[0]).min(0)
+        negligible = (
+            2 * (local + step.h * self.noise) + TINY + 0.1 * self.tolerance * np.abs(values[0]).min(0)
+        )
 
         def tolerance(twins: Floats) -> Floats:
             return 0.05 * np.abs(twins - values).max(1) + negligible
@@ -254,9 +277,17 @@ class _March:
         return True
 
     def _jacobian(self, t: float, y: Floats) -> Floats:
+        forward = self._differences(t, y, 1)
+        if self.system.switches is None:
+            return forward
+        # A jump on one side is no slope.
+        backward = self._differences(t, y, -1)
+        return np.where(np.abs(backward) < 0.01 * np.abs(forward), backward, forward)
+
+    def _differences(self, t: float, y: Floats, side: int) -> Floats:
         """df/dy by differences: over a short distance, or a long one where rounding hides that change."""
         reach = self.peaks + np.abs(y) + np.abs(self.gaps).max(0)
-        shifts = np.stack([1e-6 * np.abs(y), 1e-4 * np.where(reach > TINY, reach, 1e-2)])
+        shifts = side * np.stack([1e-6 * np.abs(y), 1e-5 * np.where(reach > TINY, reach, 1e-2)])
         shifts[0, np.abs(y) > 0.1 * reach] = 0
         kinds, columns = np.nonzero(shifts)
         moved = np.vstack([y + np.eye(len(y))[columns] * shifts[kinds], y])

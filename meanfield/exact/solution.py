@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from meanfield import results
+from meanfield.core.forcing import find_forcing
 from meanfield.core.laws import Law
 from meanfield.core.model import Model, kinds_of
 from meanfield.core.terms import USUAL_TERMS
@@ -22,6 +23,9 @@ if TYPE_CHECKING:
 
 WORST_ERROR = 0.25
 """A result is refused if its error exceeds this share of the largest scale that the entry ever has."""
+LEAST_SHARE = 1e-9
+"""Of a coefficient: a pulse that is smaller may be stepped over."""
+INTERVALS_PER_STEP = 8
 
 
 def refuse_other_terms(model: Model, engine: str) -> None:
@@ -101,6 +105,15 @@ class Solution:
         return result
 
 
-def stops_for(t_end: float) -> Floats:
-    """The times at which a step must end."""
-    return np.linspace(0, t_end, 513)[1:]
+def stops_for(model: Model, law: Law, t_end: float) -> Floats:
+    """The times at which steps must end, so that their nodes fall into every pulse of the model's coefficients."""
+    marks = [*find_forcing(model, law, t_end, least_share=LEAST_SHARE).resolving_times(), t_end]
+    stops, previous, narrowest = [0.0], 0.0, np.inf
+    for mark in marks:
+        # A step has enough nodes for several of these intervals.
+        narrowest = min(narrowest, mark - previous)
+        if mark - stops[-1] > INTERVALS_PER_STEP * narrowest:
+            stops.append(previous)
+            narrowest = mark - previous
+        previous = mark
+    return np.union1d(stops, [t_end])

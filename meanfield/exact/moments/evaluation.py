@@ -57,6 +57,15 @@ class Evaluator:
             layer.run(variables, errors)
         return self.table.errors(variables, errors).T
 
+    def switches(self, times: Floats, unknowns: Floats) -> Floats:
+        """`(m, switch)`: the arguments of the operations, and the gaps between those that are compared."""
+        variables, switches = self._variables(1, times, unknowns), [np.empty((0, len(times)))]
+        for layer in self.layers:
+            inputs = layer.run(variables)
+            for sources in layer.watched:
+                switches += [inputs[sources[0]], *(inputs[sources[:1]] - inputs[sources[1:2]])]
+        return np.vstack(switches).T
+
     def _variables(self, one: float, times: Floats, unknowns: Floats) -> Floats:
         variables = np.empty((len(self.rows), len(times)))
         variables[0], variables[1], variables[2 : 2 + unknowns.shape[1]] = one, times, unknowns.T
@@ -111,20 +120,24 @@ class _Layer:
             (function, np.transpose([inputs for inputs, _ in ends]), np.transpose([out for _, out in ends]))
             for function, ends in groups.items()
         ]
+        # A wave shows at every node, so it hides nothing.
+        waves = {operation.function for operation in operations if operation.name in ("sin", "cos")}
+        self.watched = [sources for function, sources, _ in self.groups if function not in waves]
 
-    def run(self, variables: Floats, errors: Floats | None = None) -> None:
-        """Fill in the rows of the results, and of their errors."""
+    def run(self, variables: Floats, errors: Floats | None = None) -> Floats:
+        """Fill in the rows of the results, and of their errors. Returns the inputs."""
         inputs = self.table.values(variables)
         for function, sources, targets in self.groups:
             variables[targets] = function(inputs[sources])
         if errors is None:
-            return
+            return inputs
         changes = self.table.errors(variables, errors)
         for function, sources, targets in self.groups:
             moved = function(inputs[sources][:, None] + _signs(len(sources)) * changes[sources][:, None])
             # A move to where the function is undefined, as below the zero of a root, is left out.
             change = np.fmax.reduce(np.abs(moved - variables[targets][:, None]), 1)
             errors[targets] = change + ROUNDING * np.abs(variables[targets])
+        return inputs
 
 
 @functools.cache

@@ -135,7 +135,7 @@ class _Closure:
         # a stochastic integral need not have mean 0, and the equation of the mean is then false.
         self.unknowns = self.equations.closure([*means, *self.variances, *self.entries, *starts])
         self.needed = self.equations.closure([*self.entries, *starts])
-        start = Start(self.algebra, law, n)
+        self.model, self.law, start = model, law, Start(self.algebra, law, n)
         self.starts = {v: (0.0, 0.0) if v in self.equations.integrals else start(v) for v in self.unknowns}
 
     def solve(self, t_end: float, refinement: int, max_steps: int) -> Solution:
@@ -165,10 +165,11 @@ class _Closure:
             lambda t, y: rates.values(t, np.where(y < lowest, -y, y) if rates.layers else y),
             lambda t, y: rates.errors(t, np.where(y < lowest, -y, y)),
             *self._start(unknowns),
+            switches=rates.switches if rates.layers else None,
             cost=1 + sum(len(part.terms) + 10 for part in polynomials) / TERMS_PER_COST,
         )
         is_forced = any(TIME in self.algebra.leaves(v) for part in polynomials for v in part.variables)
-        stops = stops_for(t_end) if is_forced else np.array([t_end])
+        stops = stops_for(self.model, self.law, t_end) if is_forced else np.array([t_end])
         variances = {
             i: unknowns.index(v)
             for i, part in enumerate(self.variances)

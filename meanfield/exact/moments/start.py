@@ -40,7 +40,9 @@ def moments_about(law: Law, centre: Floats) -> Moments:
         )
     if not isinstance(law, Gaussian):
         raise NoExactFlow(f"The moments of a {type(law).__name__} are not known in closed form.")
-    cov = law.cov
+
+    def cov(i: int, j: int) -> float:
+        return law.variances[i] if i == j else law.cov[i, j]
 
     @functools.cache
     def moment(a: Monomial) -> Sized:
@@ -48,7 +50,7 @@ def moments_about(law: Law, centre: Floats) -> Moments:
         if not a:
             return _sized(1)
         i, rest = a[0], a[1:]
-        pairs = (_sized(rest.count(j) * cov[i, j]) * moment(without(rest, j)) for j in set(rest) if cov[i, j])
+        pairs = (_sized(rest.count(j) * cov(i, j)) * moment(without(rest, j)) for j in set(rest) if cov(i, j))
         return sum(pairs, _sized(law.mean[i] - centre[i]) * moment(rest))
 
     return moment

@@ -142,3 +142,9 @@ def test_a_refusal_names_what_cannot_be_averaged():
     law = mf.Gaussian(np.zeros(8), 1)
     assert "general objective" in gaussian_refusal(mcbo(mf.Rastrigin()), law)
     assert gaussian_refusal(mcbo(mf.Quadratic()), law) is None
+
+
+def test_a_pulse_that_is_small_beside_the_drift_at_the_start():
+    model = model_of(lambda t, z, f: 1.0 * ((t > 9) & (t < 9.001)) - 10 * z)
+    flow = mf.exact_flow(model, mf.Gaussian(1e4, 1), t_end=10, times=[9.001])
+    assert abs(flow.means[0, 0] + np.expm1(-0.01) / 10) <= flow.means.error[0] < 1e-9

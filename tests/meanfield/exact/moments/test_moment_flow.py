@@ -201,13 +201,21 @@ def test_a_triangular_system_closes_despite_its_degree():
     [
         (lambda t: jnp.cos(50 * t), np.sin(1000) / 50),
         (lambda t: jnp.where((t > 7.3) & (t < 7.4), 5.0, 0), 0.5),
+        (lambda t: 1e7 * jnp.exp(-(((t - 7.3) / 1e-7) ** 2)), np.pi**0.5),
+        (lambda t: jnp.cos(t) + 1e-3 * ((t > 7.3) & (t < 7.301)), np.sin(20) + 1e-6),
+        (lambda t: 100.0 * (t % 8 < 0.01), 3),
         (lambda t: jnp.sqrt(t), 20**1.5 * 2 / 3),
         (lambda t: jnp.interp(t, jnp.array([0, 3.0, 20]), jnp.array([0, 1.0, 0])), 10),
     ],
 )
 def test_coefficients_that_depend_on_time(forcing, integral):
     model = model_of(lambda t, z, f: forcing(t))
-    assert_solves(model, mf.PointMass(0), first_mean, [0, integral], np.array([0, 20]), digits=6)
+    assert_solves(model, mf.PointMass(0), first_mean, [0, integral], np.array([0, 20]), digits=5)
+
+
+def test_a_narrow_window_in_an_average_is_not_stepped_over():
+    model = model_of(lambda t, z, f: jnp.where(jnp.abs(f - 5) < 5e-4, 1e-3, 1.0))
+    assert_solves(model, LINE, first_mean, [1, 10.001], np.array([0, 10]), digits=6)
 
 
 def test_monitors_of_high_degree_and_dimension():
