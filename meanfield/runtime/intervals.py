@@ -15,7 +15,6 @@ from jax.typing import ArrayLike
 
 from meanfield.runtime import jaxprs
 from meanfield.runtime.jaxprs import Program, dtype_of, shape_of
-from meanfield.runtime.structure import overlooked
 
 INCREASING = {
     *("add", "add_any", "max", "min", "clamp", "and", "or", "sort", "stop_gradient", "convert_element_type"),
@@ -63,7 +62,7 @@ def _apply(equation: JaxprEqn, operands: list[Interval]) -> list[Interval]:
 
     if all(x.low is x.high for x in operands):
         return [*map(_point, jaxprs.bind(equation, lows))]
-    if equation.params.get("name") == overlooked.__name__:
+    if equation.params.get("name") == "overlooked":
         return [_point(jnp.zeros_like(lows[0]))]
     if name in jaxprs.CALLS:
         return enclose(jaxprs.inner_programs(equation)[0], operands)

@@ -25,8 +25,8 @@ CASES = {
     "algebraic decay": (lambda t, y: -(y**2), lambda t: 1 / (1 + t), 1e12, 1e-9),
     "near a blow-up": (lambda t, y: y**2, lambda t: 1 / (1 - t), 0.999, 1e-3),
     "a high power from rest": (column(lambda t, y: 41 * t**40 + 0 * y), lambda t: t**41, 1, 1e-9),
-    "a slow passage through instability": (column(lambda t, y: 400 * (t - 1) * y), lambda t: np.exp(200 * t * (t - 2)), 2, 1e-7),
-    "a passage below the floor": (column(lambda t, y: 800 * (t - 1) * y), lambda t: np.exp(400 * t * (t - 2)), 2, np.inf),
+    "a slow passage": (column(lambda t, y: 400 * (t - 1) * y), lambda t: np.exp(200 * t * (t - 2)), 2, 1e-7),
+    "below the floor": (column(lambda t, y: 800 * (t - 1) * y), lambda t: np.exp(400 * t * (t - 2)), 2, np.inf),
     "a changing rate": (column(lambda t, y: 20 * np.cos(t) * y), lambda t: np.exp(20 * np.sin(t) - 20), 20, 1e-7),
 }  # fmt: skip
 
