@@ -6,32 +6,41 @@ import inspect
 from collections.abc import Callable, Mapping, Sequence
 from typing import TypeGuard
 
-import equinox as eqx
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from meanfield import Measure, Model
+from meanfield import NumericalError
 from meanfield.monitors import Monitor
-from meanfield.runtime.arguments import Floats
+from meanfield.runtime.arguments import Floats, number
 from meanfield.runtime.precision import in_float64
+from verification.claims.conditions import Signed, stop_of, until
 from verification.claims.flow_claim import FlowClaim
+from verification.claims.precision import precision_of
 from verification.claims.quantities import Quantity, history_of, monitor_for, name_of, scalar_history
 from verification.core import rules
 from verification.core.claim import Setting, relation_of
-from verification.core.experiment import Experiment, Histories, Measurement, Resolution, Run
+from verification.core.experiment import Engine, Experiment, Histories, Measurement, Run
 from verification.core.finding import Verdict
 from verification.core.readings import Labels, Reading, Relation
-from verification.engines.exact import Exact
-from verification.statistics.error_bars import SAFETY
+from verification.engines.choice import FROM_MOST_EXACT
+from verification.engines.trial import SECONDS
+from verification.statistics import curves
+from verification.statistics.intervals import Estimate, Numbers
+
+LOCATED = 1e-8
+"""A time is located once it is known to this share of the horizon."""
 
 Sides = Callable[[Floats, Mapping[str, Floats]], Sequence[Floats]]
 
 
 @dataclasses.dataclass(kw_only=True)
 class Comparison(FlowClaim):
-    """Compares two histories at every saved time, `as_long_as` a monitor has not been negative or false."""
+    """Compares two histories at all times up to `t_end`.
+
+    Args:
+        as_long_as: a monitor. The claim then covers only the times until it first turns negative or false.
+        log_scale: of the plot.
+    """
 
     as_long_as: Monitor | None = None
     log_scale: bool = False
@@ -48,7 +57,7 @@ class Comparison(FlowClaim):
 
     def experiment(self, setting: Setting) -> Experiment:
         sides = self.sides(setting)
-        wanted = self.quantities() | ({"condition": _Signed(self.as_long_as)} if self.as_long_as else {})
+        wanted = self.quantities() | ({"condition": Signed(self.as_long_as)} if self.as_long_as else {})
         monitors = {name: monitor_for(q, setting.model) for name, q in wanted.items() if _is_quantity(q)}
 
         def statistic(times: Floats, histories: Histories) -> Floats:
@@ -60,53 +69,54 @@ class Comparison(FlowClaim):
         return Experiment({"flow": Run(*setting[:3], monitors)}, statistic)
 
     def read(self, measurement: Measurement, setting: Setting) -> Reading:
-        times, (left, gap, condition) = measurement.times, (measurement.estimate[:, row] for row in range(3))
-        # A refutation needs the condition to have held surely; support must cover wherever it may have.
-        surely, maybe = (np.logical_and.accumulate(end[:, 0] >= 0) for end in (condition.low, condition.high))
-        if not maybe[min(1, len(times) - 1)]:
-            return Reading(
-                Verdict.NOT_APPLICABLE, condition[0, 0], remark="The condition fails from the start."
+        times, (left, gap) = measurement.times, (measurement.estimate[:, row] for row in range(2))
+        scale, precision = self.scale_of(measurement), precision_of(setting, (left.value - gap.value)[-4:])
+
+        def compared(part: Callable[[Estimate], Estimate]) -> Reading:
+            return rules.compare_over_time(
+                part(Estimate(times)).value,
+                part(left),
+                part(gap),
+                self.relation(),
+                self.tolerance,
+                scale=part(Estimate(scale * np.ones(gap.value.shape))).value,
+                precision=precision,
             )
-        size = np.maximum(np.abs(left.value), np.abs(left.value - gap.value))
-        slack = self.tolerance * np.maximum(size, self._smallest_size(size[maybe].max(0)))
 
-        def during(covered: NDArray[np.bool_]) -> Reading:
-            return rules.compare(times[covered], left[covered], gap[covered], self.relation(), slack[covered])
-
-        reading = during(maybe)
-        if reading.verdict == Verdict.REFUTED and not (
-            surely[0] and during(surely).verdict == Verdict.REFUTED
-        ):
-            reading = dataclasses.replace(reading, verdict=Verdict.INCONCLUSIVE)
-        labels = Labels(y_label=name_of(next(iter(self.quantities().values()))), log_y=self.log_scale)
-        remark = "" if maybe.all() else f"The condition holds until t = {times[maybe][-1]:.3g}."
-        return dataclasses.replace(reading, labels=labels, remark=remark)
-
-    def hides_between_times(self, measurement: Measurement) -> bool:
-        left, gap, condition = (measurement.estimate[:, row] for row in range(3))
-        if self.relation() == "equals" or len(gap.value) < 3:
-            return False
-        excess = gap.value if self.relation() == "at_most" else -gap.value
-        # Between its samples a smooth curve rises by about an eighth of its second difference.
-        bulge = SAFETY * np.maximum(np.abs(np.diff(excess, 2, 0)) - 4 * gap.sampling[1:-1], 0) / 8
-        size = np.maximum(np.abs(left.value), np.abs(left.value - gap.value))
-        doubtful = (
-            excess + np.pad(bulge, ((1, 1), (0, 0)), "edge") > (self.tolerance + rules.RESOLUTION) * size
+        reading = (
+            self._while_it_holds(measurement, compared) if self.as_long_as else compared(lambda whole: whole)
         )
-        return bool(doubtful[np.logical_and.accumulate(condition.high[:, 0] >= 0)].any())
+        labels = Labels(y_label=name_of(next(iter(self.quantities().values()))), log_y=self.log_scale)
+        return dataclasses.replace(reading, labels=labels)
 
-    def _smallest_size(self, largest: Floats) -> Floats | float:
-        return 0.0
+    def scale_of(self, measurement: Measurement) -> Numbers:
+        """The size of the terms of the two sides, which stands in for their own where they vanish."""
+        left, gap = measurement.estimate.value[:, 0], measurement.estimate.value[:, 1]
+        known = measurement.scales["flow"]
+        scales = [np.reshape(known[name], (len(left), -1)) for name in self.quantities() if name in known]
+        if not scales:
+            return 0.0
+        return np.where(left == gap, scales[0], np.minimum(*scales) if len(scales) == 2 else 0)
 
-
-class _Signed(eqx.Module):
-    """A condition as a number, which is negative where it is false."""
-
-    condition: Monitor
-
-    def __call__(self, model: Model, t: Array, mu: Measure) -> Array:
-        value = jnp.asarray(self.condition(model, t, mu))
-        return jnp.where(value, 1.0, -1.0) if value.dtype == bool else value
+    def _while_it_holds(self, measurement: Measurement, compared: Callable[[Callable], Reading]) -> Reading:
+        """Support must cover wherever the condition may have held; a refutation needs it to have held surely."""
+        times, condition = measurement.times, measurement.estimate[:, 2, 0]
+        stop, lengths = stop_of(times, condition), np.diff(times)
+        urgency = stop.dips.copy()
+        if 0 < stop.maybe < len(times):
+            urgency[stop.maybe - 1] = lengths[stop.maybe - 1] > LOCATED * times[-1]
+        wanted, end = curves.subdivided(times, urgency), until(stop, Estimate(times)).value[-1:]
+        if not stop.maybe or (stop.maybe < len(times) and end[0] < 1e-14 * times[-1]):
+            return Reading(Verdict.NOT_APPLICABLE, condition[0], remark="The condition fails from the start.")
+        reading = compared(lambda whole: until(stop, whole))
+        if reading.verdict == Verdict.REFUTED:
+            sure = compared(lambda whole: whole[: max(stop.surely, 1)])
+            is_sure = stop.surely > 0 and sure.verdict == Verdict.REFUTED
+            reading = sure if is_sure else dataclasses.replace(reading, verdict=Verdict.INCONCLUSIVE)
+        if stop.maybe < len(times):
+            reading = dataclasses.replace(reading, remark=f"The condition holds until t = {end[0]:.4g}.")
+        more = np.empty(0) if reading.wanted_times is None else reading.wanted_times
+        return dataclasses.replace(reading, wanted_times=np.append(wanted, more))
 
 
 def _is_quantity(value: object) -> TypeGuard[Quantity]:
@@ -115,9 +125,11 @@ def _is_quantity(value: object) -> TypeGuard[Quantity]:
 
 @dataclasses.dataclass
 class Inequality(Comparison):
-    """lhs <= rhs at every time. Each side is a monitor, the name of one, or a number.
+    """lhs(t) <= rhs(t) for all t in [0, t_end], entry by entry.
 
-    `tolerance` is the violation allowed, as a share of the larger side.
+    Args:
+        lhs, rhs: each a monitor, the name of one, or a number.
+        tolerance: the violation allowed, as a share of the larger side.
     """
 
     lhs: Quantity | float
@@ -128,46 +140,51 @@ class Inequality(Comparison):
         return f"{left} {'=' if self.relation() == 'equals' else '≤'} {right}"
 
     def relation(self) -> Relation:
-        return "at_most"
+        return "at_most" if _is_quantity(self.lhs) else "at_least"
 
     def quantities(self) -> dict[str, Quantity | float]:
-        return {"lhs": self.lhs, "rhs": self.rhs}
+        """A measured side comes first."""
+        return (
+            {"lhs": self.lhs, "rhs": self.rhs}
+            if _is_quantity(self.lhs)
+            else {"rhs": self.rhs, "lhs": self.lhs}
+        )
 
     def sides(self, setting: Setting) -> Sides:
         return lambda times, values: [
-            values[name] if name in values else np.tile(np.asarray(side), (len(times), 1))
+            values[name] if name in values else np.tile(np.ravel(np.asarray(side, float)), (len(times), 1))
             for name, side in self.quantities().items()
         ]
 
 
 @dataclasses.dataclass
 class Identity(Inequality):
-    """lhs = rhs at every time, within `tolerance` times `scale`: by default the largest size of either side."""
+    """lhs(t) = rhs(t) for all t in [0, t_end], entry by entry.
 
-    tolerance: float = dataclasses.field(default=0.05, kw_only=True)
+    Args:
+        lhs, rhs: each a monitor, the name of one, or a number.
+        tolerance: the difference allowed, as a share of the larger side at that time, or of `scale`.
+        scale: the least size of the sides, for an identity between quantities that vanish.
+    """
+
     scale: float = dataclasses.field(default=0.0, kw_only=True)
 
     def relation(self) -> Relation:
         return "equals"
 
-    def experiment(self, setting: Setting) -> Experiment:
-        if not self.scale and any(
-            not _is_quantity(side) and not np.any(np.asarray(side)) for side in (self.lhs, self.rhs)
-        ):
-            raise ValueError(
-                "An Identity with 0 on one side needs scale=, the size that its tolerance is a share of."
-            )
-        return super().experiment(setting)
-
-    def _smallest_size(self, largest: Floats) -> Floats | float:
-        return self.scale or largest.max()
+    def scale_of(self, measurement: Measurement) -> Numbers:
+        return number("scale", self.scale, at_least=0) or super().scale_of(measurement)
 
 
 @dataclasses.dataclass
 class Bound(Comparison):
-    """A quantity stays on one side of a number, or of a function `(model, t, start)`.
+    """q(t) <= b(t), or q(t) >= b(t), for all t in [0, t_end].
 
-    `t` is an array of times, and `start` is the quantity at time 0.
+    Args:
+        quantity: q, which must be one number at each time.
+        at_most, at_least: b, a number or a function `(model, t, start)`. There `t` is an array of times, and
+            `start` is q(0).
+        tolerance: the violation allowed, as a share of the larger side.
     """
 
     quantity: Quantity
@@ -200,17 +217,21 @@ class Bound(Comparison):
         def sides(times: Floats, values: Mapping[str, Floats]) -> Sequence[Floats]:
             history, bound = scalar_history(values["quantity"], self.quantity), getattr(self, self.relation())
             limit = bound(setting.model, times, history[0]) if callable(bound) else bound
-            return history, np.broadcast_to(np.asarray(limit, float), times.shape)
+            # A bound such as C / t is infinite at the start.
+            return history, np.clip(np.broadcast_to(np.asarray(limit, float), times.shape), -1e200, 1e200)
 
         return sides
 
 
 @dataclasses.dataclass
 class MatchesExactFlow(Comparison):
-    """The grid or the particles reproduce a quantity of the exact flow, within `tolerance` of its largest size."""
+    """The grid or the particles reproduce a quantity of the exact flow, or of the closed moments.
+
+    Args:
+        tolerance: the difference allowed, as a share of the quantity's largest size.
+    """
 
     quantity: Quantity
-    tolerance: float = dataclasses.field(default=0.05, kw_only=True)
 
     def relation(self) -> Relation:
         return "equals"
@@ -218,10 +239,18 @@ class MatchesExactFlow(Comparison):
     def quantities(self) -> dict[str, Quantity | float]:
         return {"quantity": self.quantity}
 
-    def sides(self, setting: Setting) -> Sides:
-        exact = Exact().run(history_of(self.quantity, *setting[:3]).runs["flow"], Resolution(), 0)
-        at = functools.cache(lambda times: exact.at(np.array(times)).values["quantity"][0])
-        return lambda times, values: (values["quantity"], at(tuple(times)))
+    def default_engines(self) -> tuple[Engine, ...]:
+        return FROM_MOST_EXACT[2:]
 
-    def _smallest_size(self, largest: Floats) -> Floats | float:
-        return largest.max()
+    def sides(self, setting: Setting) -> Sides:
+        run = history_of(self.quantity, *setting[:3]).runs["flow"]
+        refusals = {engine: engine.refusal(run) for engine in FROM_MOST_EXACT[:2]}
+        if all(refusals.values()):
+            raise NumericalError(" ".join(map(str, refusals.values())))
+        engine = next(engine for engine, refusal in refusals.items() if not refusal)
+        exact = engine.run(run, engine.first([run], SECONDS), 0)
+        at = functools.cache(lambda times: exact.at(np.frombuffer(times)).values["quantity"][0])
+        return lambda times, values: (values["quantity"], at(times.tobytes()))
+
+    def scale_of(self, measurement: Measurement) -> Numbers:
+        return np.abs(measurement.estimate.value[:, 0]).max()

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from meanfield.runtime.errors import NumericalError
-from verification.core.claim import Claim, Setting
+from verification.core.claim import Claim, Setting, on_its_engine
 from verification.core.finding import Evidence, Verdict
 from verification.core.readings import Labels, Relation
 from verification.core.rules import compare
@@ -57,10 +57,13 @@ class Computed(Claim):
     labels: Labels = BY_ENTRY
 
     def evidence(self, setting: Setting) -> list[Evidence]:
+        return on_its_engine(self, setting, self.method, lambda: self._evidence(setting))
+
+    def _evidence(self, setting: Setting) -> Evidence:
         try:
             measured, claimed, x, tolerance, remark = self.sides(setting)
         except NumericalError as error:
-            return [Evidence(self.method, Verdict.INCONCLUSIVE, str(error))]
+            return Evidence(self.method, Verdict.INCONCLUSIVE, str(error))
         measured = measured if isinstance(measured, Estimate) else Estimate(np.asarray(measured, float))
         gap = measured.centred_at(measured.value - np.asarray(claimed, float))
         measured, everywhere = (
@@ -74,7 +77,7 @@ class Computed(Claim):
         )
         slack = np.broadcast_to(tolerance, everywhere.shape)[everywhere, None]
         reading = compare(x, measured[everywhere, None], gap[everywhere, None], self.relation, slack)
-        return [worded(dataclasses.replace(reading, labels=self.labels, remark=remark), self.method)]
+        return worded(dataclasses.replace(reading, labels=self.labels, remark=remark), self.method)
 
 
 @dataclasses.dataclass

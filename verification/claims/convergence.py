@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from numpy.typing import ArrayLike
@@ -15,18 +16,21 @@ import particles
 from meanfield.runtime.arguments import Floats, finite_array, number, one_of, whole_number
 from meanfield.runtime.checkpoints import Location, StudyCheckpoint
 from meanfield.runtime.errors import NoExactFlow
-from verification.claims import error_sources
+from verification.claims import study_runs
 from verification.claims.quantities import Quantity, name_of
 from verification.claims.slopes import doubling, judge_slope, step_error
-from verification.core.claim import Claim, Constant, Setting, claimed, setting_for
+from verification.core.claim import Claim, Constant, Setting, claimed, on_its_engine, setting_for
 from verification.core.finding import Evidence, Verdict
-from verification.engines.particles import ASYMPTOTIC, gibbs_shares
+from verification.core.readings import Reading, Unread
+from verification.engines.grid import Grid
+from verification.engines.particles import Particles
+from verification.engines.sampling_limits import FEWEST_WEIGHTED
 from verification.report.wording import worded
 from verification.statistics.intervals import Estimate, level_at
 from verification.statistics.studies import AXES, Study, fitted_study
 
-TOLERANCES = {"n": 0.2, "dt": 0.1, "cells": 0.1}
-"""As shares of the claimed slope. Slopes in N carry logarithms and a bias of order N* / N."""
+HIDDEN = {"n": 0.2, "dt": 0.1, "cells": 0.1}
+"""The largest error of a supported slope, as a share of it. Slopes in N carry logarithms and a bias of order N* / N."""
 WORK = 3e8
 """The default budget, in coordinates times steps."""
 STEPS, REPLICAS, FEWEST_REPLICAS = 16, 64, 256
@@ -44,7 +48,7 @@ class ConvergenceRate(Claim):
             and "w2" (of the first coordinate), "joint_w1" and "joint_w2". In dt: "paths". In cells: "density".
         vary: "n", "dt" or "cells".
         sizes: the values of `vary`; by default three or four that are far enough into the asymptotic regime.
-        tolerance: as a share of `equals`; by default 20% in N and 10% otherwise.
+        tolerance: a slack, as a share of `equals`.
         n, scheme: of a study in dt. box: of a study in cells.
         checkpoint: a file that keeps the finished runs. The same study resumes from it, at any budget.
     """
@@ -54,7 +58,7 @@ class ConvergenceRate(Claim):
     equals: Constant
     vary: str = "n"
     sizes: Sequence[float] | None = None
-    tolerance: float | None = None
+    tolerance: float = 0.0
     n: int = 256
     scheme: str = "euler"
     box: ArrayLike | None = None
@@ -67,16 +71,42 @@ class ConvergenceRate(Claim):
         return ("model", "law", "t_end")
 
     def evidence(self, setting: Setting) -> list[Evidence]:
-        engine = "grid" if self.vary == "cells" else "particles"
-        slope = claimed("equals", self.equals, setting.model)
-        share = TOLERANCES[one_of("vary", self.vary, AXES)] if self.tolerance is None else self.tolerance
+        engine = "grid" if one_of("vary", self.vary, AXES) == "cells" else "particles"
+        return on_its_engine(self, setting, engine, lambda: worded(self._confirmed(setting), engine))
+
+    def _confirmed(self, setting: Setting) -> Reading:
+        """An order does not depend on the horizon, but the sizes at which it shows do, often exponentially."""
+        reading = self._read(setting)
+        if (
+            reading.verdict != Verdict.REFUTED
+            or not setting.confirm
+            or (self.vary != "n" and self.sizes is not None)
+        ):
+            return reading
+        early = setting._replace(t_end=setting.t_end / 16, seed=setting.seed + 2**32)
+        second = dataclasses.replace(self, checkpoint=None)._read(
+            early if self.vary != "cells" else setting, finer=True
+        )
+        if second.verdict == Verdict.REFUTED:
+            return reading
+        remark = (
+            "That is not confirmed on a shorter horizon or finer grids, so the sizes may be pre-asymptotic."
+        )
+        return dataclasses.replace(reading, verdict=Verdict.INCONCLUSIVE, remark=remark, is_final=True)
+
+    def _read(self, setting: Setting, finer: bool = False) -> Reading:
+        slope, claim = claimed("equals", self.equals, setting.model), self
+        for engine in setting.engines:
+            if isinstance(engine, Grid | Particles):
+                given = {"box": engine.box} if isinstance(engine, Grid) else {"scheme": engine.scheme}
+                claim = dataclasses.replace(claim, **{k: v for k, v in given.items() if v is not None})  # type: ignore[arg-type]
+        if finer and self.vary == "cells":
+            claim = dataclasses.replace(claim, sizes=[3 * cells // 2 for cells in _first_cells(setting.law)])
+        slack, hidden = (share * (abs(slope) or 1) for share in (self.tolerance or 0, HIDDEN[self.vary]))
         try:
-            reading = judge_slope(
-                self.studies(setting, level_at), slope, share * (abs(slope) or 1), name_of(self.quantity)
-            )
+            return judge_slope(claim.studies(setting, level_at), slope, slack, hidden, name_of(self.quantity))
         except mf.NumericalError as error:
-            return [Evidence(engine, Verdict.INCONCLUSIVE, str(error))]
-        return [worded(reading, engine)]
+            return Unread.because(str(error))
 
     def studies(self, setting: Setting, level: Level) -> Iterator[Study]:
         """Studies with twice the replicas each time, until the budget ends."""
@@ -87,7 +117,8 @@ class ConvergenceRate(Claim):
             )
         method = {"n": self._in_particles, "dt": self._in_time_step, "cells": self._in_cells}
         identity = {name: getattr(self, name) for name in ("quantity", "vary", "sizes", "n", "scheme", "box")}
-        identity |= {name: getattr(setting, name) for name in ("model", "law", "t_end", "seed", "refinement")}
+        identity |= {name: getattr(setting, name) for name in ("model", "law", "t_end", "seed")}
+        identity["refinement"] = 1  # Checkpoints of format 1 list it.
         with StudyCheckpoint(self.checkpoint, **identity) as kept:
             for result in method[one_of("vary", self.vary, AXES)](setting, level, kept):
                 kept.flush()
@@ -103,15 +134,15 @@ class ConvergenceRate(Claim):
         first = max(64, 2 ** math.ceil(math.log2(needed)))
         sizes, steps = (
             self._counts([first, 4 * first, 16 * first]),
-            STEPS * math.ceil(setting.t_end) * setting.refinement,
+            STEPS * math.ceil(setting.t_end),
         )
         cost = REPLICAS * sum(sizes) * steps * setting.law.dim
         if sizes[0] < needed or (
             self.sizes is None and first > 64 and cost * FEWEST_REPLICAS / REPLICAS > WORK * setting.budget
         ):
             obstacle = (
-                f"The Gibbs weights leave one particle in {needed / ASYMPTOTIC:.3g} effective, so smaller systems are "
-                f"pre-asymptotic. It needs N from {needed:,} to {16 * needed:,}, and the budget for them."
+                f"The Gibbs weights leave one particle in {needed / FEWEST_WEIGHTED:.3g} effective, so smaller "
+                f"systems are pre-asymptotic. It needs N from {needed:,} to {16 * needed:,}, and the budget for them."
             )
             yield Study("n", np.array(sizes), np.empty((len(sizes), 0)), Estimate(np.nan), obstacle, needed)
             return
@@ -119,7 +150,7 @@ class ConvergenceRate(Claim):
         def sample(seed: int, steps: int = steps, draws: int = 2) -> Floats:
             def errors(n: int) -> Floats:
                 arguments = (self.quantity, setting, n, REPLICAS, steps, draws, seed + n)
-                compute = functools.partial(error_sources.in_particles, *arguments)
+                compute = functools.partial(study_runs.in_particles, *arguments)
                 return kept.compute_once(f"seed {seed}, {steps} steps, {n} particles", compute)
 
             return np.array([errors(n) for n in sizes])
@@ -144,20 +175,37 @@ class ConvergenceRate(Claim):
             )
 
         def sample(seed: int) -> Floats:
-            options: error_sources.Options = {"n": self.n, "replicas": REPLICAS, "scheme": self.scheme}
-            return error_sources.in_time_step(self.quantity, setting, steps, kept, seed, **options)
+            options: study_runs.Options = {"n": self.n, "replicas": REPLICAS, "scheme": self.scheme}
+            return study_runs.in_time_step(self.quantity, setting, steps, kept, seed, **options)
 
         cost = REPLICAS * self.n * 2 * steps[-1] * (len(steps) + 1) * setting.law.dim
         for look, (_, gaps) in enumerate(doubling(sample, setting.seed, 1, WORK * setting.budget / cost), 1):
             method = f"{gaps.shape[1]} replicas of {self.n:,} particles, {self.scheme}"
             yield fitted_study(
-                "dt", setting.t_end / np.array(steps), error_sources.along_mean(gaps), level(look), method
+                "dt", setting.t_end / np.array(steps), study_runs.along_mean(gaps), level(look), method
             )
 
     def _in_cells(self, setting: Setting, level: Level, kept: StudyCheckpoint) -> Iterator[Study]:
-        cells = self._counts([40, 60, 90] if setting.law.dim <= 2 else [20, 25, 30])
-        errors = error_sources.in_cells(self.quantity, setting, cells, kept, self.box)
+        cells = self._counts(_first_cells(setting.law))
+        errors = study_runs.in_cells(self.quantity, setting, cells, kept, self.box)
         yield fitted_study("cells", cells, errors, level(1), f"{cells[0]} to {cells[-1]} cells")
+
+
+def _first_cells(law: mf.Law) -> list[int]:
+    return [40, 60, 90] if law.dim <= 2 else [20, 25, 30]
+
+
+def gibbs_shares(model: mf.Model, t: Array, mu: mf.Measure) -> Array:
+    """The effective sample share of every reweighted law that the model's field averages over."""
+    shares = []
+
+    def note_share(law: mf.Measure, f: object, average: Array) -> Array:
+        if law.is_reweighted:
+            shares.append(law.effective_share)
+        return average
+
+    model.field(mu.zero, mu.observed_by(note_share))
+    return jnp.array(shares, float)
 
 
 def _needed_particles(setting: Setting) -> int:
@@ -165,7 +213,7 @@ def _needed_particles(setting: Setting) -> int:
     model, law, t_end = setting[:3]
     if not mf.monitors.evaluate(_count_of_weights, model, mf.Samples(law.bounds())):
         return 1
-    options: error_sources.Options = {
+    options: study_runs.Options = {
         "t_end": t_end,
         "monitors": dict.fromkeys(model.monitors()) | {"shares": gibbs_shares},
     }
@@ -175,7 +223,7 @@ def _needed_particles(setting: Setting) -> int:
         run = particles.simulate(
             model, law, n=2**16, dt=1 / STEPS / 2, seed=setting.seed, progress=False, **options
         )
-    return math.ceil(ASYMPTOTIC / max(float(run.shares.min()), 1e-300))
+    return math.ceil(FEWEST_WEIGHTED / max(float(run.shares.min()), 1e-300))
 
 
 def _count_of_weights(model: mf.Model, t: Array, mu: mf.Measure) -> int:

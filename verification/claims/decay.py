@@ -1,62 +1,41 @@
-"""Claims on how far and how fast a quantity falls."""
+"""The claim that a quantity decays at an exponential rate."""
 
 import dataclasses
 
 import numpy as np
 
-from meanfield.runtime.arguments import Floats, number
+from meanfield.runtime.arguments import number
 from verification.claims.flow_claim import FlowClaim
+from verification.claims.precision import precision_of
 from verification.claims.quantities import Quantity, history_of, name_of
 from verification.core import rules
 from verification.core.claim import Constant, Setting, claimed, relation_of
 from verification.core.experiment import Experiment, Measurement
 from verification.core.finding import Verdict
-from verification.core.readings import Decayed, Labels, Reached, Reading
-from verification.statistics.error_bars import SAFETY
+from verification.core.readings import Decayed, Labels, Reading, Relation
+from verification.statistics.decay_rates import Window, asymptotic_rate, is_resolved
+from verification.statistics.intervals import Estimate
 
-
-@dataclasses.dataclass
-class Reaches(FlowClaim):
-    """A quantity falls to `level` at some time up to `t_end`."""
-
-    quantity: Quantity
-    level: Constant
-
-    def describe(self) -> str:
-        return f"{name_of(self.quantity)} reaches its level"
-
-    def experiment(self, setting: Setting) -> Experiment:
-        return history_of(self.quantity, *setting[:3])
-
-    def read(self, measurement: Measurement, setting: Setting) -> Reading:
-        (times, history, _), level = measurement, claimed("level", self.level, setting.model)
-        # Between saved times a smooth curve dips by at most an eighth of its second difference.
-        dip = SAFETY * np.pad(np.abs(np.diff(history.value, 2)), 1, "edge") / 8 if len(times) > 2 else 0
-        allowed, verdict = level + (self.tolerance + rules.ROUNDING) * abs(level), Verdict.INCONCLUSIVE
-        if history.high.min() <= allowed:
-            verdict = Verdict.SUPPORTED
-        elif (history.low - dip).min() > allowed:
-            verdict = Verdict.REFUTED
-        lowest = history[at := int(np.argmin(history.value))]
-        return Reached(
-            verdict,
-            lowest.centred_at(lowest.value - level),
-            times,
-            history,
-            np.full(len(times), level),
-            at,
-            relation="at_most",
-            excess=np.clip(1 - level / (abs(lowest.value) + 1e-300), -1, 1),
-            labels=Labels(y_label=name_of(self.quantity)),
-        )
+FOLDS, MOST_FOLDS = 40, 400
+"""The e-folds over which a rate is followed if the engine can; and if that leaves it open."""
+SHARP = 1e-4
+"""A window is lengthened until the interval of a tight rate is this narrow."""
+LONGEST = 1e4
+"""The most that a window is lengthened beyond the time scales of the claim."""
 
 
 @dataclasses.dataclass
 class DecayRate(FlowClaim):
-    """A positive quantity decays like exp(-rate t) from time `after` on; rates may be functions of the model.
+    """A quantity q decays exponentially as t → ∞.
 
-    The rate is fitted over the whole window. If either half of it plainly disagrees, the decay is not one
-    exponential and the claim is not supported.
+    The rate is asymptotic. The window starts as [after, t_end], and is lengthened until the rate has settled or
+    the engine no longer resolves q.
+
+    Args:
+        equals: the limit of -log|q(t)| / t, through the peaks if q oscillates.
+        at_least: a rate r for which some C gives |q(t)| <= C exp(-r t). Either may be a function of the model.
+        after: the end of a transient that is known to be irrelevant.
+        tolerance: the slack, as a share of the rate.
     """
 
     quantity: Quantity
@@ -64,7 +43,6 @@ class DecayRate(FlowClaim):
     equals: Constant | None = None
     at_least: Constant | None = None
     after: float = 0.0
-    tolerance: float = 0.05
 
     def __post_init__(self) -> None:
         relation_of(self, "equals", "at_least")
@@ -73,47 +51,105 @@ class DecayRate(FlowClaim):
         return f"Decay rate of {name_of(self.quantity)}"
 
     def experiment(self, setting: Setting) -> Experiment:
-        if number("after", self.after, at_least=0) > 7 / 8 * setting.t_end:
+        if number("after", self.after, at_least=0) >= setting.t_end:
             raise ValueError(
-                f"after = {self.after:g} leaves too little of t_end = {setting.t_end:g} to fit a rate."
+                f"after = {self.after:g} leaves nothing of t_end = {setting.t_end:g} to read a rate from."
             )
         return history_of(self.quantity, *setting[:3])
 
     def read(self, measurement: Measurement, setting: Setting) -> Reading:
-        times, relation = measurement.times, relation_of(self, "equals", "at_least")
-        rate, window = (
-            claimed(relation, getattr(self, relation), setting.model),
-            np.flatnonzero(times >= self.after),
-        )
-
-        def gaps_in_rate(history: Floats) -> list[float]:
-            parts = (window, window[: len(window) // 2 + 1], window[len(window) // 2 :])
-            return [
-                -np.cov(times[p], np.log(history[p]))[0, 1] / np.var(times[p], ddof=1) - rate for p in parts
-            ]
-
-        if not np.isfinite((gaps := measurement.derived(gaps_in_rate)).value[0]):
+        times, history = measurement.times, measurement.estimate
+        relation = relation_of(self, "equals", "at_least")
+        rate = claimed(relation, getattr(self, relation), setting.model)
+        first_lost = history[int(np.argmin(is_resolved(history) | (times <= self.after)))]
+        if (window := asymptotic_rate(times, history, measurement.derived, self.after)) is None:
+            remark = "The quantity is not resolved over a window that is long enough to show a rate."
             return Reading(
-                Verdict.INCONCLUSIVE, gaps[0], remark="The quantity is not positive, so it has no rate."
-            )
-        over = gaps.centred_at(np.abs(gaps.value) if relation == "equals" else -gaps.value)
-        allowed = (self.tolerance + rules.ROUNDING) * (abs(rate) or 1 / setting.t_end)
-        verdict, remark = rules.below(over[0], allowed), ""
-        if verdict == Verdict.SUPPORTED and rules.below(over[1:], allowed) == Verdict.REFUTED:
-            verdict, remark = (
                 Verdict.INCONCLUSIVE,
-                "The two halves of the window differ: it is not one exponential.",
+                first_lost,
+                remark=remark,
+                wanted_horizon=self._shorter(measurement, setting),
             )
+        size = max(abs(rate), abs(window.rate.value)) if rate else 1 / setting.t_end
+        gap = window.rate.centred_at(window.rate.value - rate)
+        over = rules.violation(gap, relation, self.tolerance * size)
+        verdict, remark = _verdict(over, window, relation, size, 10 * precision_of(setting, rate) * size)
+        excess = np.clip((over.low if verdict == Verdict.REFUTED else over.high) / size, -1, 1)
+        is_open = bool(remark) or (verdict != Verdict.REFUTED and excess > SHARP)
+        # A slower mode may lie where only the time step keeps the engine from seeing it.
+        is_cut_short = first_lost.time_step > first_lost.margin / 2 and window.end * size < FOLDS / 2
         return Decayed(
             verdict,
-            gaps[0],
+            gap,
             rate,
             times,
-            measurement.estimate,
-            window[0],
+            history,
+            (window.start, window.end),
             relation=relation,
-            tolerance=allowed,
-            excess=np.tanh(over.value[0] / allowed - 1),
+            tolerance=self.tolerance * size,
+            excess=min(excess, 0) if remark else excess,
             labels=Labels(y_label=name_of(self.quantity), log_y=True),
             remark=remark,
+            is_final=bool(remark) and window.end * size >= 1,
+            wanted_finer="time_step" if is_cut_short and not is_resolved(history)[-1] else None,
+            wanted_horizon=self._longer(measurement, setting, window, rate, is_open)
+            or self._shorter(measurement, setting),
         )
+
+    def _longer(
+        self, measurement: Measurement, setting: Setting, window: Window, rate: float, is_open: bool
+    ) -> float | None:
+        """The next horizon, if the quantity is still resolved at this one and has not yet fallen far enough."""
+        times, history = measurement.times, measurement.estimate
+        length, longest = times[-1] - self.after, LONGEST * max(setting.t_end, 1 / (abs(rate) or np.inf))
+        late = (times >= self.after + 0.9 * length) & is_resolved(history)
+        if times[-1] < setting.t_end or not late.any() or length > longest:
+            return None
+        folds, wanted = length * max(abs(window.rate.value), abs(rate)), FOLDS
+        if is_open and folds > FOLDS / 2:  # Its own e-folds may be far slower than the claimed ones.
+            folds, wanted = length * abs(window.rate.value), MOST_FOLDS
+        if folds > wanted / 2:
+            return None
+        # Where the error is already large, a far horizon would only be lost in it.
+        is_precise = np.any(history.margin[late] < 1e-6 * np.abs(history.value[late]))
+        target = wanted if is_precise else min(wanted, max(3, 4 * folds))
+        return self.after + length * float(np.clip(target / (folds + 1e-300), 2, 32))
+
+    def _shorter(self, measurement: Measurement, setting: Setting) -> float | None:
+        """A horizon on which the part that the engine resolves gets enough of its steps."""
+        times, given = measurement.times, setting.t_end - self.after
+        length, resolved = (
+            times[-1] - self.after,
+            times[(times > self.after) & is_resolved(measurement.estimate)],
+        )
+        shorter = max(2 * (resolved.max(initial=self.after) - self.after), length / 8)
+        is_sparse = len(resolved) < 12 and shorter < 0.7 * length
+        return self.after + shorter if is_sparse and 1e-3 * given < length <= given else None
+
+
+def _verdict(
+    over: Estimate, window: Window, relation: Relation, size: float, rounding: float
+) -> tuple[Verdict, str]:
+    """The verdict, and a remark if it rests on more than the interval."""
+    if window.end * size < 1:
+        return Verdict.INCONCLUSIVE, "The window is shorter than one e-fold, so it says nothing of the limit."
+    if not window.has_settled and over.high > rounding:
+        is_faster = over.high < over.drift and window.rate.value * window.end > FOLDS
+        if relation == "at_least" and window.quickens and is_faster:
+            return Verdict.SUPPORTED, "The rate keeps rising."
+        return (
+            Verdict.INCONCLUSIVE,
+            "The rate has not settled in the longest window that the engine resolves.",
+        )
+    verdict = rules.verdict_on(over, rules.RESOLUTION * size, rounding)
+    if (
+        verdict == Verdict.SUPPORTED
+        and relation == "at_least"
+        and window.creeps
+        and over.low + over.drift > rounding
+    ):
+        return (
+            Verdict.INCONCLUSIVE,
+            "It creeps up from below, as under a factor t^k, for which no C would serve.",
+        )
+    return verdict, ""

@@ -7,7 +7,7 @@ import numpy as np
 
 from meanfield.runtime.arguments import Floats
 from verification.core import rules
-from verification.core.claim import Claim, Setting
+from verification.core.claim import Claim, Setting, on_its_engine
 from verification.core.finding import Evidence, Verdict
 from verification.core.readings import Converged
 from verification.report.wording import study_labels, worded
@@ -17,6 +17,9 @@ from verification.statistics.studies import Study, fitted_study, slope_of
 
 MOST_BATCHES = 16
 """At budget 1."""
+BENDS = 2
+HIDDEN = 0.2
+"""The largest error of a supported slope. Orders of convergence come in halves or quarters."""
 
 
 def doubling(
@@ -36,14 +39,26 @@ def step_error(sizes: Sequence[float], errors: Floats, coarse: Floats) -> float:
     return float(error_bars([slope_of(sizes, errors)], [Twin("time_step", [slope_of(sizes, coarse)])]).margin)
 
 
-def judge_slope(studies: Iterable[Study], slope: float, tolerance: float, y_label: str) -> Converged:
-    """Read ever larger studies until one decides whether their slope is `slope`."""
+def judge_slope(
+    studies: Iterable[Study], slope: float, tolerance: float, hidden: float, y_label: str
+) -> Converged:
+    """Read ever larger studies until one decides whether their slope is `slope`.
+
+    Support needs the interval to lie within `tolerance + hidden` of it. A bent line may go on bending, so a
+    refutation must also survive BENDS times the bend.
+    """
     for study in studies:
         gap = study.estimate.centred_at(study.slope - slope)
-        verdict = rules.equals(gap, tolerance)
+        over = rules.violation(gap, "equals", tolerance)
+        verdict = rules.verdict_on(over, hidden, 1e-9)
+        if verdict == Verdict.REFUTED and over.low <= BENDS * study.bend:
+            verdict = Verdict.INCONCLUSIVE
         if verdict != Verdict.INCONCLUSIVE or study.errors.shape[1] <= 1:
             break
-    return Converged(verdict, gap, slope, study, tolerance=tolerance, labels=study_labels(study, y_label))
+    excess = np.clip((over.low if verdict == Verdict.REFUTED else over.high) / (abs(slope) or 1), -1, 1)
+    return Converged(
+        verdict, gap, slope, study, tolerance=tolerance, excess=excess, labels=study_labels(study, y_label)
+    )
 
 
 @dataclasses.dataclass
@@ -58,14 +73,15 @@ class Slope(Claim):
     sizes: Sequence[float]
     _: dataclasses.KW_ONLY
     equals: float
-    tolerance: float = 0.2
-    """Of the slope itself."""
+    tolerance: float = 0.0
+    """A slack of the slope itself."""
     x_label: str = "n"
     y_label: str = "error"
 
     def evidence(self, setting: Setting) -> list[Evidence]:
-        reading = judge_slope(self._studies(setting), self.equals, self.tolerance, self.y_label)
-        return [worded(reading, "particles" if reading.study.errors.shape[1] > 1 else "exact")]
+        reading = judge_slope(self._studies(setting), self.equals, self.tolerance, HIDDEN, self.y_label)
+        engine = "particles" if reading.study.errors.shape[1] > 1 else "exact"
+        return on_its_engine(self, setting, engine, lambda: worded(reading, engine))
 
     def _studies(self, setting: Setting) -> Iterator[Study]:
         def sample(seed: int, substeps: int = 2) -> Floats:

@@ -13,7 +13,7 @@ from verification.core.experiment import Engine
 from verification.core.finding import Evidence, Finding, Premise, Verdict, agreed, weakest
 from verification.core.readings import Relation
 
-ENGINES = ("exact", "grid", "particles")
+ENGINES = ("exact", "moments", "grid", "particles")
 
 Engines = str | Engine | Sequence[str | Engine] | None
 Constant = float | Callable[..., float]
@@ -34,8 +34,8 @@ class Setting(NamedTuple, Generic[M]):
     """Empty if the claim should choose."""
     budget: float
     """A multiple of the default effort."""
-    refinement: int = 1
-    """Divides the first time step that particles take."""
+    confirm: bool = True
+    """Whether a refutation must be repeated at a finer resolution, on fresh seeds and by a second engine."""
 
 
 class Assumption(NamedTuple):
@@ -125,7 +125,7 @@ class AllOf(Claim):
                 for key in ("model", "law", "t_end")
             )
             own = setting_for(case, model, law, t_end, setting.seed, setting.engines or None, setting.budget)
-            parts[name] = case.judged(own._replace(refinement=setting.refinement))
+            parts[name] = case.judged(own._replace(confirm=setting.confirm))
 
         def labelled(kind: str) -> list:
             return [
@@ -161,9 +161,13 @@ def check(
     """Judge `claim` for `model`, started from `law`, up to `t_end`.
 
     Args:
-        engine: "exact", "grid", "particles", or several, which must agree. By default the exact flow if the
-            model has one, and particles otherwise.
+        seed: of all random numbers.
+        engine: "moments", "exact", "grid", "particles", an `Engine`, or several, which must agree. By default
+            the first of these four that can decide.
         budget: a multiple of the default effort, which is a few seconds. Work stops once the verdict is clear.
+
+    Returns:
+        The verdict, with each engine's evidence.
     """
     if not isinstance(claim, Claim):
         raise TypeError(f"claim must be a verification.Claim; got {claim!r}.")
@@ -204,6 +208,15 @@ def setting_for(
 def _tested(hypothesis: Assumption | str, setting: Setting) -> Premise:
     text, test = Assumption(hypothesis) if isinstance(hypothesis, str) else hypothesis
     return Premise(text, None if test is None else bool(test(setting.model, setting.law)))
+
+
+def on_its_engine(
+    claim: Claim, setting: Setting, engine: str, evidence: Callable[[], Evidence]
+) -> list[Evidence]:
+    """The evidence of a claim that only one engine can judge, and the refusal of any other that was asked for."""
+    asked = [each if isinstance(each, str) else each.name for each in setting.engines] or [engine]
+    refusal = f"{type(claim).__name__} cannot be judged on this engine, but only on {engine!r}."
+    return [evidence() if name == engine else Evidence(name, Verdict.INCONCLUSIVE, refusal) for name in asked]
 
 
 def claimed(name: str, value: Constant, model: Model) -> float:

@@ -3,11 +3,13 @@
 import abc
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
+from types import MappingProxyType
 from typing import ClassVar, Generic, NamedTuple, Protocol, Self, TypeVar
 
+import numpy as np
 from numpy.typing import ArrayLike
 
-from meanfield import Law, Model
+from meanfield import Law, Model, NumericalError
 from meanfield.monitors import Monitor
 from meanfield.runtime.arguments import Floats
 from verification.statistics.error_bars import Twin
@@ -41,26 +43,49 @@ class Experiment(NamedTuple):
     statistic: Callable[[Floats, Histories], ArrayLike]
 
 
+class Doubt(NamedTuple):
+    """From the time with this `index` on, the error from `source` cannot be bounded, because `cause`."""
+
+    index: int  # type: ignore[assignment]
+    cause: str
+    source: str
+
+
 class Measurement(NamedTuple):
-    """An experiment's statistic at `times`. `derived(f)` gives any function of it error bars of its own."""
+    """An experiment's statistic at `times`.
+
+    Attributes:
+        estimate: its errors are infinite from the `doubt` on.
+        derived: gives any function of the statistic's values error bars of its own.
+        scales: for each monitor, the size of the terms that it was computed from, where the engine knows it.
+    """
 
     times: Floats
     estimate: Estimate
     derived: Callable[[Callable[[Floats], ArrayLike]], Estimate]
+    scales: dict[str, Mapping[str, Floats]]
+    doubt: Doubt | None
 
 
 class Record(NamedTuple):
-    """What one run gave.
+    """What one run gave, by monitor.
 
     Attributes:
-        values: over `(replica, time, ...)`, by monitor. A deterministic engine has one replica.
+        values: over `(replica, time, ...)`. A deterministic engine has one replica.
         errors: over `(time, ...)`: bounds that the engine states itself, beside those that twins measure.
-        doubt: a reason why its twins may not show its whole error.
+        scales: over `(time, ...)`: the size of the terms, such as <|f|> for an average of f.
     """
 
-    values: dict[str, Floats]
-    errors: dict[str, Floats] | None = None
-    doubt: str = ""
+    values: Mapping[str, Floats]
+    errors: Mapping[str, Floats] = MappingProxyType({})
+    scales: Mapping[str, Floats] = MappingProxyType({})
+
+    @classmethod
+    def of_batches(cls, batches: Sequence["Record"]) -> "Record":
+        """Independent batches as one. What k batches all miss is k times smaller than what one misses."""
+        first = batches[0]
+        values = {name: np.concatenate([batch.values[name] for batch in batches]) for name in first.values}
+        return cls(values, {name: error / len(batches) for name, error in first.errors.items()}, first.scales)
 
 
 class Solution(Protocol):
@@ -76,7 +101,13 @@ class Solution(Protocol):
 
 @dataclasses.dataclass(frozen=True)
 class Resolution:
-    """How finely an engine works. Its text tells the reader of a finding."""
+    """How finely an engine works. Its text tells the reader of a finding.
+
+    Attributes:
+        batches: how often each run is repeated with other random numbers.
+    """
+
+    batches: int = dataclasses.field(default=1, kw_only=True)
 
     def twins(self) -> Sequence[Twin[Self]]:
         """The coarser resolutions whose runs measure the error of this one."""
@@ -85,6 +116,17 @@ class Resolution:
     def finer(self, source: str) -> Self | None:
         """The next resolution that reduces this source of error, if there is one."""
         return None
+
+    def confirming(self) -> Self:
+        """The resolution at which a refutation must appear again."""
+        return self.finer("time_step") or self
+
+    def after_failure(self, error: NumericalError) -> Self | None:
+        """A resolution at which a run might succeed that failed at this one."""
+        return None
+
+    def __str__(self) -> str:
+        return ""
 
 
 R = TypeVar("R", bound=Resolution)
@@ -95,17 +137,24 @@ class Engine(abc.ABC, Generic[R]):
 
     An engine only runs. Its error bars come from comparing each resolution with its twins, and from the spread
     of its replicas.
+
+    Attributes:
+        has_dense_output: whether it can record at any time, and not only at its own steps.
+        precision: a tight claim is refined until no violation above this share of its size could hide.
     """
 
     name: ClassVar[str]
+    is_random: ClassVar[bool] = False
+    has_dense_output: ClassVar[bool] = True
+    precision: ClassVar[float] = 1e-4
 
     def refusal(self, run: Run) -> str | None:
         """Why it cannot carry out this run, known before any work."""
         return None
 
     @abc.abstractmethod
-    def first(self, runs: Sequence[Run]) -> R:
-        """The coarsest resolution that is worth a try."""
+    def first(self, runs: Sequence[Run], seconds: float) -> R:
+        """The coarsest resolution that is worth a try. Raises `NumericalError` if it takes far more than `seconds`."""
 
     def cost(self, run: Run, resolution: R) -> float:
         """An estimate of the seconds that `run` takes."""
@@ -114,3 +163,7 @@ class Engine(abc.ABC, Generic[R]):
     @abc.abstractmethod
     def run(self, run: Run, resolution: R, seed: int) -> Solution:
         """Equal seeds give equal random numbers."""
+
+    def doubt(self, resolution: R, record: Record, twins: Sequence[Twin[Record]]) -> Doubt | None:
+        """The first time from which the twins no longer show the whole error of `record`."""
+        return None

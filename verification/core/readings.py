@@ -27,7 +27,13 @@ class Reading:
 
     Attributes:
         excess: from -1, far inside the claim, through 0 to 1, far outside it. A search climbs by it.
+            For a supported claim it is the largest violation that could hide, as a share of the claim's size.
         remark: a sentence that the report adds to its own.
+        is_final: whether no less exact engine could decide what this one left open.
+        wanted_times, wanted_horizon: further times, or another horizon, that the claim would like to see.
+        wanted_finer: a source of error that it would like reduced, whatever the verdict.
+        doubt: the time from which the engine could not bound its error, and why.
+        second_engine: the one that was asked to confirm a refutation, and whether it could.
     """
 
     verdict: Verdict
@@ -38,6 +44,20 @@ class Reading:
     excess: float = 0.0
     labels: Labels = Labels()
     remark: str = ""
+    is_final: bool = False
+    wanted_times: Floats | None = None
+    wanted_horizon: float | None = None
+    wanted_finer: str | None = None
+    doubt: tuple[float, str] | None = None
+    second_engine: tuple[str, bool] | None = None
+
+
+class Unread(Reading):
+    """The engine gave no numbers."""
+
+    @classmethod
+    def because(cls, reason: str) -> "Unread":
+        return cls(Verdict.INCONCLUSIVE, Estimate(float("nan")), remark=reason)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -56,12 +76,12 @@ class Reached(Compared):
 
 @dataclasses.dataclass(frozen=True)
 class Decayed(Reading):
-    """A rate of decay against the claimed one. It was read from the `history` from the index `start` on."""
+    """A rate of decay against the claimed one. It was read from the `history` between the two times of `window`."""
 
     claimed: float
     times: Floats
     history: Estimate
-    start: int
+    window: tuple[float, float]
 
 
 @dataclasses.dataclass(frozen=True)

@@ -1,52 +1,76 @@
-"""The rules that turn an interval into a verdict. Each takes the gap: measured minus claimed."""
+"""The rules that turn intervals into verdicts."""
+
+import dataclasses
 
 import numpy as np
 
 from meanfield.runtime.arguments import Floats
 from verification.core.finding import Verdict
 from verification.core.readings import Compared, Relation
+from verification.statistics import curves
 from verification.statistics.intervals import Estimate, Numbers
 
-RESOLUTION = 0.05
-"""An inequality is supported when no violation shows and none above this share of its size could hide."""
-ROUNDING = 1e-9
+RESOLUTION = 0.02
+"""The largest violation that may hide in the error bars of a supported claim, as a share of its size."""
+PLAUSIBLE = 0.6
+"""The share of its sampling interval by which a supported claim may appear to be violated."""
+ROUNDING = 1e-12
+"""Of a short computation in double precision, as a share of its result."""
+SINGLE_ROUNDING = 1e-6
+NEIGHBOURHOOD = 1 / 32
+"""The share of the horizon on either side of a time over which a claimed curve has one size."""
 
 
-def equals(gap: Estimate, tolerance: Numbers) -> Verdict:
-    """Supported if every interval lies within ±tolerance, and refuted if one lies outside."""
-    return below(gap.centred_at(np.abs(gap.value)), tolerance)
+def violation(gap: Estimate, relation: Relation, tolerance: Numbers = 0.0) -> Estimate:
+    """From measured minus claimed, the amount by which the claim fails; negative where it holds with room."""
+    sign = {"at_most": 1, "at_least": -1, "equals": np.sign(gap.value)}[relation]
+    return gap.centred_at(sign * gap.value - tolerance)
 
 
-def below(gap: Estimate, tolerance: Numbers) -> Verdict:
-    """The one-sided form of `equals`."""
-    if np.any(gap.low > tolerance):
+def verdict_on(over: Estimate, hidden: Numbers, rounding: Numbers = 0.0) -> Verdict:
+    """The verdict on the claim that every entry of `over` is at most 0.
+
+    It is refuted if an interval lies above 0. A claim that is tight lies inside its interval at any budget, so
+    support asks that no violation shows, and that none above `hidden` fits into the interval.
+    """
+    if np.any(over.low > rounding):
         return Verdict.REFUTED
-    return Verdict.SUPPORTED if np.all(gap.high <= tolerance) else Verdict.INCONCLUSIVE
-
-
-def at_most(gap: Estimate, size: Numbers, tolerance: Numbers = 0.0) -> Verdict:
-    """A tight bound lies inside its interval at any budget, so support asks only that the interval be narrow."""
-    if below(gap, tolerance + ROUNDING * size) == Verdict.REFUTED:
-        return Verdict.REFUTED
-    return below(gap, tolerance + RESOLUTION * size)
+    is_plausible = over.low + (1 - PLAUSIBLE) * over.sampling <= rounding
+    return (
+        Verdict.SUPPORTED if np.all(is_plausible & (over.high <= rounding + hidden)) else Verdict.INCONCLUSIVE
+    )
 
 
 def compare(
-    x: Floats, measured: Estimate, gap: Estimate, relation: Relation, tolerance: Numbers = 0.0
+    x: Floats,
+    measured: Estimate,
+    gap: Estimate,
+    relation: Relation,
+    tolerance: Numbers = 0.0,
+    *,
+    size: Floats | None = None,
+    rounding: Numbers = None,
 ) -> Compared:
-    """Judge entries `(len(x), k)` together, and pick the one that decides. `tolerance` is absolute."""
-    claimed = measured.value - gap.value
-    size = np.maximum(np.abs(measured.value), np.abs(claimed))
-    sign = {"at_most": 1, "at_least": -1, "equals": np.sign(gap.value)}[relation]
-    over = gap.centred_at(sign * gap.value)
-    verdict = (
-        below(over, tolerance + ROUNDING * size) if relation == "equals" else at_most(over, size, tolerance)
-    )
-    scores = ((over.low if verdict == Verdict.REFUTED else over.high) - tolerance) / (
-        size + tolerance + 1e-300
+    """Judge each of the entries `(len(x), k)` by its own error, and pick the one that decides.
+
+    Args:
+        gap: measured minus claimed, whose errors may cancel.
+        tolerance: an absolute slack.
+        size: against which an interval counts as narrow; by default the larger side.
+        rounding: below which a violation means nothing; by default 1e-9 of that size.
+    """
+    claimed, over = measured.value - gap.value, violation(gap, relation, tolerance)
+    larger = np.maximum(np.abs(measured.value), np.abs(claimed))
+    size = larger if size is None else size
+    rounding = 1e3 * ROUNDING * size if rounding is None else rounding
+    verdict = verdict_on(over, RESOLUTION * size, rounding)
+    scores = (over.low - rounding if verdict == Verdict.REFUTED else over.high) / (
+        np.maximum(size, larger) + 1e-300
     )
     # Sides that agree by construction, as a bound does at its start, say nothing.
-    scores = np.where((gap.value != 0) | (gap.margin > 0), scores, -np.inf)
+    scores = np.where(
+        (gap.value != 0) | (gap.margin != 0), np.nan_to_num(scores, nan=1e9, posinf=1e9), -np.inf
+    )
     row, column = worst = np.unravel_index(np.argmax(scores), scores.shape)
     return Compared(
         verdict,
@@ -58,4 +82,62 @@ def compare(
         relation=relation,
         tolerance=np.broadcast_to(tolerance, size.shape)[worst],
         excess=np.clip(scores[worst], -1, 1),
+    )
+
+
+def compare_over_time(
+    times: Floats,
+    measured: Estimate,
+    gap: Estimate,
+    relation: Relation,
+    tolerance: float = 0.0,
+    *,
+    scale: Numbers = 0.0,
+    precision: float = ROUNDING,
+) -> Compared:
+    """`compare` for histories `(len(times), k)`, which must also hold between the times.
+
+    Args:
+        tolerance: the slack, as a share of the size of the two sides.
+        scale: the least size, for sides that vanish.
+        precision: the relative rounding of the model's and the claim's constants.
+
+    Returns:
+        A reading that asks for more times wherever a violation could hide between those given.
+    """
+    claimed, span = np.abs(measured.value - gap.value), NEIGHBOURHOOD * times[-1]
+    largest = np.fmax.reduce(np.abs(measured.value))
+
+    def nearby(values: Floats) -> Floats:
+        return curves.largest_between(times, values, times - span, times + span)
+
+    # A curve that passes through 0 keeps the size that it has nearby, and a claim on a sign has no size but
+    # that of the whole history.
+    larger = np.maximum(np.abs(measured.value), claimed)
+    size = np.maximum(larger, np.minimum(nearby(claimed), largest))
+    size = np.maximum(np.where(claimed == 0, np.maximum(size, largest), size), scale) + 1e-150 * largest
+    # A rounded rate errs in proportion to the exponent. Cancellation in a formula shows as jitter.
+    rounding = precision * larger * (1 + np.abs(np.log((larger + 1e-300) / (largest + 1e-300))))
+    rounding += np.fmin(4 * nearby(curves.jitter(times, gap.value)), np.maximum(1e-7 * size, 1e-15 * largest))
+    slack = tolerance * size
+
+    def read(gap: Estimate) -> Compared:
+        return compare(times, measured, gap, relation, slack, size=size, rounding=rounding)
+
+    reading, over = read(gap), violation(gap, relation, slack)
+    rise = curves.rise_between(times, over.value, over.margin - over.sampling / 2 + rounding)
+    unit = np.maximum(size[:-1], size[1:])
+    rise *= rise > 1e-7 * unit
+    if reading.verdict == Verdict.REFUTED:
+        beside = np.isin(np.arange(len(rise)), [reading.at - 1, reading.at])
+        return dataclasses.replace(
+            reading, wanted_times=curves.subdivided(times, beside * rise.max(1, initial=0))
+        )
+    rise *= np.maximum(over.high[:-1], over.high[1:]) + rise > 0
+    if not rise.any():
+        return reading
+    padded = np.pad(rise, ((1, 1), (0, 0)))
+    reading = read(dataclasses.replace(gap, time_step=gap.time_step + np.maximum(padded[:-1], padded[1:])))
+    return dataclasses.replace(
+        reading, wanted_times=curves.subdivided(times, (rise / (unit + 1e-300)).max(1))
     )

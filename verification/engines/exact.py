@@ -1,34 +1,63 @@
-"""The exact flow of a Gaussian mixture as an engine."""
+"""The two exact engines, which integrate ordinary differential equations for the law."""
 
+import dataclasses
 from collections.abc import Sequence
+from typing import NamedTuple
 
-import numpy as np
+from meanfield.exact.moments.flow import moment_refusal, moment_solution
+from meanfield.exact.solution import Solution
 
-import meanfield as mf
-from meanfield.exact.flow import has_exact_flow
+from meanfield.exact.flow import gaussian_refusal, gaussian_solution
 from meanfield.runtime.arguments import Floats
 from verification.core.experiment import Engine, Record, Resolution, Run
-from verification.engines.trial import Recomputed
-from verification.statistics.error_bars import SAFETY
+
+STEPS_PER_SECOND = 1000
 
 
-class Exact(Engine[Resolution]):
+@dataclasses.dataclass(frozen=True)
+class Accuracy(Resolution):
+    """The integrator states its own error, so this has no twins."""
+
+    max_steps: int
+    refinement: int = 0
+
+    def confirming(self) -> "Accuracy":
+        return Accuracy(2 * self.max_steps, self.refinement + 1)
+
+
+class _Integrated(NamedTuple):
+    solution: Solution
+
+    @property
+    def steps(self) -> Floats:
+        return self.solution.steps
+
+    def at(self, times: Floats) -> Record:
+        values, errors, scales = self.solution.at(times)
+        return Record({name: history[None] for name, history in values.items()}, errors, scales)
+
+
+class Exact(Engine[Accuracy]):
     """`meanfield.exact_flow`: Gaussian mixtures under a drift that is affine once the field is fixed."""
 
     name = "exact"
+    _refusal, _solution = staticmethod(gaussian_refusal), staticmethod(gaussian_solution)
 
     def refusal(self, run: Run) -> str | None:
-        return None if has_exact_flow(*run[:3]) else "The law does not stay a Gaussian mixture."
+        return self._refusal(run.model, run.law, run.only_monitors)
 
-    def first(self, runs: Sequence[Run]) -> Resolution:
-        return Resolution()
+    def first(self, runs: Sequence[Run], seconds: float) -> Accuracy:
+        return Accuracy(round(STEPS_PER_SECOND * seconds))
 
-    def run(self, run: Run, resolution: Resolution, seed: int) -> Recomputed:
-        def record(times: Floats) -> Record:
-            flow = mf.exact_flow(run.model, run.law, t_end=run.t_end, times=times, monitors=run.only_monitors)
-            return Record(
-                {name: flow[name].values[None] for name in run.monitors},
-                {name: SAFETY * (np.ones(flow[name].shape).T * flow[name].error).T for name in run.monitors},
-            )
+    def run(self, run: Run, resolution: Accuracy, seed: int) -> _Integrated:
+        options = {"refinement": resolution.refinement, "max_steps": resolution.max_steps}
+        return _Integrated(
+            self._solution(run.model, run.law, t_end=run.t_end, monitors=run.only_monitors, **options)
+        )
 
-        return Recomputed(run.t_end, record)
+
+class Moments(Exact):
+    """`meanfield.moment_flow`: any law, for a model and monitors whose polynomial moments form a closed system."""
+
+    name = "moments"
+    _refusal, _solution = staticmethod(moment_refusal), staticmethod(moment_solution)

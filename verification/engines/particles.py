@@ -1,63 +1,75 @@
 """Replicas of the N-particle system as an engine for its limit."""
 
 import dataclasses
-import functools
-import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
+from meanfield.runtime.structure import operation_count
 
 import meanfield as mf
 import particles
+from meanfield.core.model import coefficients, measure_of
+from meanfield.core.state import at_each, unflatten
 from meanfield.runtime.arguments import Floats
-from verification.core.experiment import Engine, Record, Resolution, Run
-from verification.engines.trial import Recomputed
+from meanfield.runtime.precision import in_float64
+from meanfield.runtime.tracing import tracing_advice
+from particles.engine.schemes import Scheme
+from particles.engine.stability import UnstableStep
+from verification.core.experiment import Doubt, Engine, Record, Resolution, Run
+from verification.engines.averages import record_of, with_sensitivities
+from verification.engines.sampling_limits import Unseen, Watch, first_doubt
 from verification.statistics.error_bars import Twin
 
-ASYMPTOTIC = 30
-"""Errors follow their law in N once this many particles carry the Gibbs weight."""
-MOST_SKEWED = 2.0
-"""Of the replicas of an average. Beyond it the average rests on rare particles, and normal intervals fail."""
-
-
-def gibbs_shares(model: mf.Model, t: jax.Array, mu: mf.Measure) -> jax.Array:
-    """The effective sample share of every Gibbs measure that the model's field asks for."""
-    shares = []
-
-    def note_share(law: mf.Measure, f: object, average: jax.Array) -> jax.Array:
-        if law.is_reweighted:
-            shares.append(law.effective_share)
-        return average
-
-    model.field(mu.zero, mu.observed_by(note_share))
-    return jnp.array(shares, float)
+FIRST_SIZES = (2048, 1024, 512, 256)
+"""The first of these that the budget affords."""
+FIRST_STEPS = 64
+MOST_RECORDS = 512
 
 
 @dataclasses.dataclass(frozen=True)
 class Clouds(Resolution):
-    """`batches` times `replicas` clouds of `n` particles. Each step sums `draws` Brownian increments."""
+    """`batches` times `replicas` clouds of `n` particles, on a Brownian path of `steps` increments.
 
-    n: int = 2048
-    steps: int = 64
+    Attributes:
+        stride: how many increments one step takes. The twin in the time step takes two.
+        work: the operations in one evaluation of drift and noise are `work[0] n + work[1] n²`.
+    """
+
+    n: int
+    steps: int
+    work: tuple[float, float]
     replicas: int = 16
-    batches: int = 1
-    draws: int = 1
+    stride: int = 1
 
     def twins(self) -> Sequence[Twin["Clouds"]]:
+        """A bias of order N^(-1/2), as that of the norm of an average, halves when N grows fourfold."""
+        smaller = (dataclasses.replace(self, n=self.n // k, replicas=k * self.replicas) for k in (4, 16))
         return [
-            Twin("time_step", dataclasses.replace(self, steps=self.steps // 2, draws=2)),
-            Twin("finite_n", dataclasses.replace(self, n=self.n // 4, replicas=4 * self.replicas), 1 / 4),
+            Twin("time_step", dataclasses.replace(self, stride=2)),
+            *(Twin("finite_n", each) for each in smaller),
         ]
 
     def finer(self, source: str) -> "Clouds":
         if source == "sampling":
             return dataclasses.replace(self, batches=2 * self.batches)
-        return Clouds(self.n, 2 * self.steps) if source == "time_step" else Clouds(4 * self.n, self.steps)
+        if source == "finite_n":
+            return dataclasses.replace(self, n=4 * self.n, batches=max(1, self.batches // 2))
+        return dataclasses.replace(self, steps=2 * self.steps)
+
+    def confirming(self) -> "Clouds":
+        return dataclasses.replace(self, steps=2 * (3 * self.steps // 4))
+
+    def after_failure(self, error: mf.NumericalError) -> "Clouds | None":
+        """Four times the steps, with smaller clouds to pay for them."""
+        n = max(self.n // 4, min(self.n, FIRST_SIZES[-2])) if self.steps > 4 * FIRST_STEPS else self.n
+        return (
+            dataclasses.replace(self, steps=4 * self.steps, n=n) if isinstance(error, UnstableStep) else None
+        )
 
     def __str__(self) -> str:
-        return f"{self.batches * self.replicas} replicas of {self.n:,} particles, {self.steps} steps"
+        return f"{self.batches * self.replicas} replicas of {self.n:,} particles, {self.steps:,} steps"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -68,47 +80,86 @@ class Particles(Engine[Clouds]):
         scheme: as in `particles.simulate`.
     """
 
-    scheme: str = "heun"
+    scheme: str | Scheme = "heun"
 
     name = "particles"
+    is_random, has_dense_output, precision = True, False, 5e-3
 
-    def first(self, runs: Sequence[Run]) -> Clouds:
-        return Clouds()
+    def first(self, runs: Sequence[Run], seconds: float) -> Clouds:
+        work = np.max([_work(run) for run in runs], axis=0)
+        steps = max(FIRST_STEPS, *(_steps_for_forcing(run) for run in runs))
+        for n in FIRST_SIZES:
+            clouds = Clouds(n, steps, (work[0], work[1]))
+            if (cost := 4 * sum(self.cost(run, clouds) for run in runs)) < seconds / 2:
+                return clouds
+        if cost > 4 * seconds:
+            raise mf.NumericalError(f"Particles would take about {cost:.0f} s here. Raise budget.")
+        return clouds
 
     def cost(self, run: Run, resolution: Clouds) -> float:
-        return math.prod(dataclasses.astuple(resolution)) * run.law.dim / 1e8
+        n, (linear, quadratic) = resolution.n, resolution.work
+        each = 1.2e-8 * run.law.dim + 4e-10 * (linear + quadratic * n)
+        return resolution.steps * (resolution.replicas * n * each + 2e-5)
 
-    def run(self, run: Run, resolution: Clouds, seed: int) -> Recomputed:
-        n, steps, replicas, batches, draws = dataclasses.astuple(resolution)
+    def run(self, run: Run, resolution: Clouds, seed: int) -> "_Sampled":
+        return _Sampled(self.scheme, run, resolution, seed)
 
-        def record(times: Floats) -> Record:
-            simulate = functools.partial(
-                particles.simulate,
-                run.model,
-                run.law,
-                n=n,
-                t_end=run.t_end,
-                dt=(run.t_end or 1) / max(steps, (len(times) - 1) * 2 // draws),
-                replicas=replicas,
-                scheme=self.scheme,
-                times=times,
-                monitors=run.only_monitors | {"shares": gibbs_shares},
-                draws_per_step=draws,
-                progress=False,
-            )
-            seeds = np.random.default_rng([seed, n]).integers(2**53, size=batches).tolist()
-            results = [simulate(seed=seed) for seed in seeds]
-            values = {name: np.concatenate([result[name] for result in results]) for name in run.monitors}
-            is_few = n * results[0].shares.values.mean(0).min(initial=1) < ASYMPTOTIC
-            is_skewed = max(map(_skewness, values.values()), default=0) > MOST_SKEWED
-            return Record(values, doubt="A few particles decide the result." * bool(is_few or is_skewed))
-
-        return Recomputed(run.t_end, record)
+    def doubt(self, resolution: Clouds, record: Record, twins: Sequence[Twin[Record]]) -> Doubt | None:
+        smaller = (twin.data for twin in twins if twin.source == "finite_n")
+        return first_doubt(resolution.n, [rung.values["watched"] for rung in (record, *smaller)])
 
 
-def _skewness(replicas: Floats) -> float:
-    """The largest over all entries. Entries that only rounding moves have none."""
-    centred = replicas - replicas.mean(0)
-    spread = centred.std(0)
-    moves = spread > 1e-9 * np.abs(replicas).max(0)
-    return float(np.abs(np.mean((centred[:, moves] / spread[moves]) ** 3, axis=0)).max(initial=0))
+class _Sampled(NamedTuple):
+    scheme: str | Scheme
+    run: Run
+    clouds: Clouds
+    seed: int
+
+    @property
+    def steps(self) -> Floats:
+        """Those of the twin with twice the step. Of very many, the early ones and an irregular choice."""
+        count = self.clouds.steps // 2
+        chosen = np.arange(count + 1.0)
+        if count > MOST_RECORDS:
+            chosen = np.unique(np.rint(count * np.linspace(0, 1, MOST_RECORDS) ** 1.5))
+        return np.unique(self.run.t_end * (chosen / count))
+
+    def at(self, times: Floats) -> Record:
+        run, clouds = self.run, self.clouds
+        monitors = with_sensitivities(run.monitors, Unseen(float(clouds.n * clouds.replicas)))
+        monitors["watched"] = Watch(dict(run.monitors))
+        result = particles.simulate(
+            run.model,
+            run.law,
+            n=clouds.n,
+            t_end=run.t_end,
+            dt=(run.t_end or 1) * clouds.stride / clouds.steps,
+            seed=self.seed + clouds.n,
+            replicas=clouds.replicas,
+            scheme=self.scheme,
+            times=times,
+            monitors=run.only_monitors | monitors,
+            draws_per_step=clouds.stride,
+            progress=False,
+        )
+        return record_of({name: result[name].values for name in monitors}, run.monitors)
+
+
+@in_float64
+def _work(run: Run) -> Floats:
+    """a and b in the a n + b n² operations that drift and noise take on n particles."""
+
+    def on_cloud(flat: jax.Array) -> object:
+        mu = measure_of(run.model, points := unflatten(run.model.state, flat))
+        return at_each(lambda z: coefficients(run.model, flat[0, 0], z, mu), points)
+
+    sizes = np.array([512, 1024])
+    with tracing_advice():
+        counts = [
+            operation_count(on_cloud, jax.ShapeDtypeStruct((run.law.dim, n), float)) for n in sizes.tolist()
+        ]
+    return np.maximum(np.linalg.solve(np.transpose([sizes, sizes**2]), counts), 0)
+
+
+def _steps_for_forcing(run: Run) -> int:
+    return 0

@@ -1,94 +1,208 @@
 """One experiment on one engine: its runs and their twins, at resolutions that grow while the budget lasts."""
 
+import copy
 import dataclasses
 from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from meanfield import NumericalError
 from meanfield.runtime.arguments import Floats
-from verification.core.experiment import Engine, Experiment, Histories, Measurement, Record, Resolution
+from verification.core.experiment import (
+    Engine,
+    Experiment,
+    Histories,
+    Measurement,
+    Record,
+    Resolution,
+    Solution,
+)
+from verification.statistics import curves
 from verification.statistics.error_bars import Twin, error_bars
 from verification.statistics.intervals import Estimate, level_at
 
-SECONDS = 6.0
+SECONDS = 5.0
 """What a trial may cost at budget 1, by the engine's own estimate."""
+MOST_FAILURES = 4
+LOST = 0.25
+"""Runs that differ by this share of a history's range have parted ways, and may meet again only by chance."""
 
-
-class Recomputed(NamedTuple):
-    """The solution of an engine that runs again for each set of times."""
-
-    t_end: float
-    at: Callable[[Floats], Record]
-
-    @property
-    def steps(self) -> Floats:
-        return np.unique(np.linspace(0, self.t_end, 33))
+Records = dict[str, Record]
 
 
 class Trial:
     """Measures an experiment. The caller refines it until the verdict is clear or the budget ends."""
 
-    def __init__(self, engine: Engine, experiment: Experiment, seed: int, budget: float) -> None:
-        self.engine, self.experiment, self.seed = engine, experiment, seed
-        self.resolution: Resolution = engine.first(list(experiment.runs.values()))
-        self.times = engine.run(next(iter(experiment.runs.values())), self.resolution, seed).steps
-        self._seconds_left, self._looks = SECONDS * budget, 0
+    def __init__(
+        self, engine: Engine, experiment: Experiment, seed: int, budget: float, strict: bool = False
+    ) -> None:
+        """Unless `strict`, a budget below 1 limits only the refinement, and not the first resolution."""
+        self.engine, self.seed, self._looks = engine, seed, 0
+        self._seconds = self._seconds_left = SECONDS * budget
+        self._allowance = self._seconds if strict else max(SECONDS, self._seconds)
+        self._begin(experiment, self._allowance)
+
+    def restate(self, experiment: Experiment) -> bool:
+        """Start again on another experiment, if any budget is left. If it cannot, it raises and changes nothing."""
+        if has_budget := self._seconds_left > 0:
+            self._begin(experiment, max(self._seconds_left, self._allowance / 2))
+        return has_budget
+
+    @property
+    def is_free(self) -> bool:
+        """Whether recording at further times costs nothing."""
+        return not self._cost(self.resolution, again=True)
+
+    def _begin(self, experiment: Experiment, seconds: float) -> None:
+        self.resolution: Resolution = self.engine.first(list(experiment.runs.values()), seconds)
+        self.experiment, self._extra_times = experiment, np.empty(0)
+        self._solutions: dict[tuple[str, Resolution, int], Solution] = {}
+        self._records: dict[tuple[str, Resolution, int], tuple[Floats, Record]] = {}
+        self._seconds_left -= self._cost(self.resolution)
 
     def measure(self, level: float | None = None) -> Measurement:
         """At the present resolution, or the first finer one at which the engine does not fail."""
-        while True:
+        for failures in range(MOST_FAILURES + 1):
             try:
                 return self._measure(level)
-            except NumericalError:
-                if not self.refine("time_step"):
+            except NumericalError as error:
+                # A run that fails stops early, so it is not charged.
+                self._seconds_left += self._cost(self.resolution)
+                if failures == MOST_FAILURES or not self._move_to(
+                    self.resolution.after_failure(error), self._allowance
+                ):
                     raise
+        raise AssertionError
 
-    def refine(self, source: str) -> bool:
-        """Reduce one source of error, if the engine can and the budget allows."""
-        if (finer := self.resolution.finer(source)) is None:
+    def refine(self, errors: dict[str, float]) -> bool:
+        """Reduce the largest of these errors, if the engine can and the budget allows."""
+        source = max(errors, key=lambda source: np.nan_to_num(errors[source], nan=np.inf))
+        return self._move_to(self.resolution.finer(source))
+
+    def add_times(self, times: Floats) -> bool:
+        """Record at these times too, if the engine has dense output and the budget allows."""
+        cost = self._cost(self.resolution, again=True)
+        if not (self.engine.has_dense_output and len(times)) or cost > max(
+            0, self._seconds_left + self._allowance
+        ):
             return False
-        needed = [finer, *(twin.data for twin in finer.twins())]
-        self._seconds_left -= sum(
-            self.engine.cost(run, r) for run in self.experiment.runs.values() for r in needed
-        )
-        self.resolution = finer
-        return self._seconds_left > 0
+        self._seconds_left -= cost
+        self._extra_times = np.append(self._extra_times, times)
+        return True
 
-    def _records(self, resolution: Resolution) -> dict[str, Record]:
-        runs = self.experiment.runs.items()
-        return {name: self.engine.run(run, resolution, self.seed).at(self.times) for name, run in runs}
+    def afresh(self) -> "Trial":
+        """A trial with other random numbers, a finer resolution and a budget of its own."""
+        other = copy.copy(self)
+        other.seed, other.resolution = self.seed + 2**32, self.resolution.confirming()
+        other._seconds_left, other._looks = self._seconds, 0
+        if self.engine.is_random:
+            other._solutions, other._records = {}, {}
+        return other
+
+    def _move_to(self, resolution: Resolution | None, at_least: float = 0.0) -> bool:
+        if resolution is None or (cost := self._cost(resolution)) > max(at_least, self._seconds_left):
+            return False
+        self.resolution, self._seconds_left = resolution, self._seconds_left - cost
+        return True
+
+    def _parts(self, resolution: Resolution) -> list[tuple[str, Resolution, int]]:
+        single = dataclasses.replace(resolution, batches=1)
+        return [(name, single, batch) for name in self.experiment.runs for batch in range(resolution.batches)]
+
+    def _cost(self, resolution: Resolution, again: bool = False) -> float:
+        rungs = [resolution, *(twin.data for twin in resolution.twins())]
+        parts = [part for rung in rungs for part in self._parts(rung) if again or part not in self._records]
+        return sum(self.engine.cost(self.experiment.runs[name], rung) for name, rung, _ in parts)
+
+    def _solution(self, part: tuple[str, Resolution, int]) -> Solution:
+        if part not in self._solutions:
+            name, resolution, batch = part
+            seed = int(np.random.default_rng([self.seed, batch]).integers(2**53))
+            self._solutions[part] = self.engine.run(self.experiment.runs[name], resolution, seed)
+        return self._solutions[part]
+
+    def _record(self, resolution: Resolution, times: Floats) -> Records:
+        for part in (parts := self._parts(resolution)):
+            if part not in self._records or not np.array_equal(self._records[part][0], times):
+                self._records[part] = times, self._solution(part).at(times)
+        batches = {
+            name: [self._records[part][1] for part in parts if part[0] == name]
+            for name in self.experiment.runs
+        }
+        return {name: Record.of_batches(records) for name, records in batches.items()}
 
     def _measure(self, level: float | None) -> Measurement:
-        times, records, twins = self.times, self._records(self.resolution), []
-        for twin in self.resolution.twins():
-            coarse = self._records(twin.data)
-            # When a few particles decide the result, its bias may hardly shrink with N.
-            is_slow = twin.source == "finite_n" and any(record.doubt for record in coarse.values())
-            twins.append(Twin(twin.source, _values(coarse), 0.9 if is_slow else twin.contraction))
-        bounds = {name: record.errors for name, record in records.items() if record.errors}
-        self._looks += 1
+        steps = np.unique(
+            np.concatenate([self._solution(part).steps for part in self._parts(self.resolution)])
+        )
+        times = np.union1d(steps, self._extra_times) if self.engine.has_dense_output else steps
+        # The coarsest twins come first, since they fail soonest and cost least.
+        twins = [Twin(s, self._record(rung, times), c) for s, rung, c in self.resolution.twins()[::-1]][::-1]
+        records = self._record(self.resolution, times)
+        doubts = (
+            self.engine.doubt(
+                self.resolution, record, [twin._replace(data=twin.data[name]) for twin in twins]
+            )
+            for name, record in records.items()
+        )
+        doubt = min(filter(None, doubts), default=None)
+        bounds, self._looks = self._bounds(records, twins), self._looks + 1
+        method = str(self.resolution) or self.engine.name
+        after = np.searchsorted(steps, times)
+        nearby = steps[np.maximum(after - 2, 0)], steps[np.minimum(after + 1, len(steps) - 1)]
 
         def estimate(function: Callable[[Floats], ArrayLike], is_history: bool = False) -> Estimate:
             result = error_bars(
-                _values(records),
-                twins,
-                statistic=lambda values: function(np.asarray(self.experiment.statistic(times, values))),
-                bounds=bounds or None,
-                level=level or 1 - (1 - level_at(self._looks)) / len(times) ** is_history,
-                envelope=_neighbours if is_history else np.asarray,
+                self._values(records),
+                [Twin(twin.source, self._values(twin.data), twin.contraction) for twin in twins],
+                statistic=lambda values: function(
+                    np.asarray(self.experiment.statistic(times, values), float)
+                ),
+                bounds=bounds,
+                level=level or 1 - (1 - level_at(self._looks)) / (len(times) if is_history else 1),
+                envelope=(lambda errors: _envelope(times, errors, nearby)) if is_history else np.asarray,
             )
-            return dataclasses.replace(result, method=str(self.resolution) * bool(twins))
+            return dataclasses.replace(result, method=method)
 
-        return Measurement(times, estimate(np.asarray, is_history=True), estimate)
+        history = estimate(np.asarray, is_history=True)
+        if doubt is not None:
+            unknown = np.zeros(history.value.shape)
+            unknown[doubt.index :] = np.inf
+            errors = {
+                source: np.nan_to_num(error, nan=0, posinf=np.inf) for source, error in history.errors.items()
+            }
+            history = dataclasses.replace(history, **errors | {doubt.source: errors[doubt.source] + unknown})
+        scales = {name: record.scales for name, record in records.items()}
+        return Measurement(times, history, estimate, scales, doubt)
+
+    def _values(self, records: Records) -> Histories:
+        runs = self.experiment.runs
+        return {
+            name: {key: record.values[key] for key in runs[name].monitors} for name, record in records.items()
+        }
+
+    def _bounds(self, records: Records, twins: list[Twin[Records]]) -> dict[str, Histories]:
+        """The errors that the engine states, and those of runs that once parted ways."""
+        own = "sampling" if self.engine.is_random else "grid"
+        sources = {own, *(twin.source for twin in twins)} - {"finite_n"}
+        bounds: dict[str, Histories] = {source: {name: {} for name in records} for source in sources}
+        for name, values in self._values(records).items():
+            for key, replicas in values.items():
+                fine = replicas.mean(0)
+                stated = records[name].errors.get(key, np.zeros(fine.shape))
+                for source in sources:
+                    others = [twin.data[name].values[key].mean(0) for twin in twins if twin.source == source]
+                    extent = np.max([np.ptp(history, axis=0) for history in (fine, *others)], axis=0)
+                    gap = np.abs(others[0] - fine) if others else stated * (own == "grid")
+                    lasting = np.maximum.accumulate(np.where(gap > LOST * extent, gap, 0))
+                    bounds[source][name][key] = np.maximum(lasting - gap, 0) + stated * (source == own)
+        return bounds
 
 
-def _values(records: dict[str, Record]) -> Histories:
-    return {name: record.values for name, record in records.items()}
-
-
-def _neighbours(errors: Floats) -> Floats:
-    padded = np.concatenate([errors[:1], errors, errors[-1:]])
-    return np.max([padded[:-2], errors, padded[2:]], axis=0)
+def _envelope(times: Floats, errors: Floats, nearby: tuple[Floats, Floats]) -> Floats:
+    """Fills the notch where an error changes sign, and leaves one that steadily rises or falls as it is."""
+    before, after = (
+        curves.largest_between(times, errors, *ends) for ends in ((nearby[0], times), (times, nearby[1]))
+    )
+    return np.maximum(errors, np.minimum(before, after))

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -10,17 +11,47 @@ from verification.core.readings import Compared, Converged, Decayed, Labels, Rea
 from verification.statistics.intervals import Estimate, Numbers
 from verification.statistics.studies import AXES, Study
 
+MOST_POINTS = 400
 RELATIONS = {"at_most": "at most ", "at_least": "at least ", "equals": ""}
+SOURCES = {
+    "sampling": "from sampling",
+    "time_step": "from the time step",
+    "grid": "from the grid or the quadrature",
+    "finite_n": "from the finite number of particles",
+    "drift": "from the drift of the rate",
+}
 
 
 def worded(reading: Reading, engine: str) -> Evidence:
     """The evidence that `engine` gave by this reading."""
     sentence, numbers, series = _described(reading, engine)
-    method = f"({reading.gap.method})" if reading.gap.method else ""
+    method = f"({reading.gap.method})" if reading.gap.method not in ("", engine) else ""
     numbers |= {f"{source}_error": error for source, error in reading.gap.errors.items()}
     plot = Plot(series=series, **dataclasses.asdict(reading.labels)) if series else None
-    summary = " ".join(filter(None, [sentence, reading.remark, method]))
+    summary = " ".join(
+        filter(
+            None,
+            [sentence, reading.remark, *_caveats(reading, "measured" in numbers), method],
+        )
+    )
     return Evidence(engine, reading.verdict, summary, numbers | {"excess": reading.excess}, plot)
+
+
+def _caveats(reading: Reading, has_numbers: bool) -> Iterator[str]:
+    """How far a verdict reaches; for an open one, what would settle it."""
+    if reading.doubt:
+        time, cause = reading.doubt
+        yield f"Times from t = {time:.3g} on decide nothing, because {cause}."
+    if reading.verdict == Verdict.SUPPORTED and reading.excess > 0:
+        yield f"It holds to within {reading.excess:.1g} of its size."
+    if reading.second_engine:
+        name, agrees = reading.second_engine
+        yield f"The engine {name!r} {'confirms it' if agrees else 'neither confirms nor contradicts it'}."
+    if reading.verdict == Verdict.INCONCLUSIVE and has_numbers and not reading.is_final:
+        errors = reading.gap.errors
+        source = max(errors, key=lambda source: np.nan_to_num(errors[source]))
+        yield f"The error bars do not decide, and the largest is {SOURCES[source]}."
+        yield "A larger budget or a tolerance may settle it."
 
 
 Description = tuple[str, dict[str, float], list[Series]]
@@ -39,9 +70,12 @@ def _compared(reading: Compared, engine: str) -> Description:
     opening = f"{place if len(reading.x) > 1 else 'The value is'} {measured}"
     if isinstance(reading, Reached):
         opening = f"Its minimum is {measured}, at t = {x:.4g}"
+    shown = np.union1d(_thinned(np.flatnonzero(np.isfinite(reading.measured[:].margin))), reading.at).astype(
+        int
+    )
     series = [
-        _curve(engine, reading.x, reading.measured),
-        Series("claimed", reading.x, reading.claimed, claimed=True),
+        _curve(engine, reading.x[shown], reading.measured[shown]),
+        Series("claimed", reading.x[shown], reading.claimed[shown], claimed=True),
     ]
     return (
         f"{opening}; {_claim(reading, claimed)}.",
@@ -52,13 +86,21 @@ def _compared(reading: Compared, engine: str) -> Description:
 
 @_described.register
 def _decayed(reading: Decayed, engine: str) -> Description:
-    rate, times = reading.gap.centred_at(reading.gap.value + reading.claimed), reading.times[reading.start :]
-    line = reading.history.value[reading.start] * np.exp(-reading.claimed * (times - times[0]))
+    rate, (start, end) = reading.gap.centred_at(reading.gap.value + reading.claimed), reading.window
+    shown = _thinned(np.flatnonzero(reading.times <= end))
+    times, history = reading.times[shown], reading.history[shown]
+    history = history.centred_at(np.abs(history.value))
+    line = np.interp(start, times, history.value) * np.exp(-reading.claimed * (times[times >= start] - start))
     return (
-        f"The rate is {rate}; {_claim(reading, reading.claimed)}.",
+        f"From t = {start:.3g} to {end:.3g} the rate is {rate}; {_claim(reading, reading.claimed)}.",
         {"measured": rate.value, "claimed": reading.claimed},
-        [_curve(engine, reading.times, reading.history), Series("claimed rate", times, line, claimed=True)],
+        [_curve(engine, times, history), Series("claimed rate", times[times >= start], line, claimed=True)],
     )
+
+
+def _thinned(indices: Numbers) -> Numbers:
+    """At most about MOST_POINTS of them, for a plot."""
+    return np.union1d(indices[:: 1 + len(indices) // MOST_POINTS], indices[-1:])
 
 
 @_described.register

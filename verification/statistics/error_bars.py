@@ -1,6 +1,6 @@
 """The one function that turns runs into error bars."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Generic, NamedTuple, TypeVar
 
 import jax
@@ -12,6 +12,8 @@ from verification.statistics.intervals import FALSE_ALARM, Estimate, Numbers, st
 
 SAFETY = 1.5
 """Multiplies every error that is estimated from a coarser run."""
+SLOWEST = 0.85
+"""The largest contraction that is extrapolated. An engine must distrust a ladder that converges more slowly."""
 GROUPS = 32
 """The most groups of replicas that the jackknife leaves out in turn."""
 
@@ -24,6 +26,7 @@ class Twin(NamedTuple, Generic[Data]):
 
     `contraction` is the ratio ρ of the finer run's error to this one's, at the lowest order expected: 1/2 for
     a method of order 1 at twice the step. The finer run then errs by ρ / (1 - ρ) times their difference.
+    A second, still coarser twin of the same source forms a ladder, on which ρ is measured.
     """
 
     source: str
@@ -36,7 +39,7 @@ def error_bars(
     twins: Sequence[Twin[Data]] = (),
     *,
     statistic: Callable[[Data], ArrayLike] = np.asarray,  # type: ignore[assignment]
-    bounds: Data | None = None,
+    bounds: Mapping[str, Data] | None = None,
     level: float = 1 - FALSE_ALARM,
     envelope: Callable[[Floats], Floats] = np.asarray,
 ) -> Estimate:
@@ -44,9 +47,9 @@ def error_bars(
 
     Args:
         data: the finest run. A deterministic one has a single replica.
-        twins: coarser runs, which measure its discretisation errors.
+        twins: coarser runs, which measure its errors from the "time_step", the "grid" and "finite_n".
         statistic: a function of the means over replicas; by default the means themselves.
-        bounds: errors that the computation states itself, shaped like the means.
+        bounds: by source, errors that the computation states itself, shaped like the means.
         level: of the sampling interval, which is Student's on the jackknife's standard error.
         envelope: raises an error to those near it, since one that changes sign is not zero there.
 
@@ -55,13 +58,26 @@ def error_bars(
     """
     means = _mean(data)
     value = np.asarray(statistic(means), float)
-    errors = {"sampling": _jackknife(statistic, data, level)}
-    if bounds is not None:
-        errors["grid"] = sum(_effects(statistic, means, bounds, value))  # type: ignore[assignment]
-    for source, coarser, contraction in twins:
-        change = envelope(np.abs(np.asarray(statistic(_mean(coarser))) - value))
-        errors[source] = errors.get(source, 0.0) + SAFETY * contraction / (1 - contraction) * change
+    errors = {"sampling": (noise := _jackknife(statistic, data, level))}
+    for source, bound in (bounds or {}).items():
+        errors[source] = errors.get(source, 0.0) + _effect(statistic, means, bound, value)
+    for source in {twin.source for twin in twins}:
+        ladder = [twin for twin in twins if twin.source == source]
+        values = [value, *(np.asarray(statistic(_mean(twin.data))) for twin in ladder)]
+        changes = [envelope(change) for change in np.abs(np.diff(values, axis=0))]
+        errors[source] = errors.get(source, 0.0) + SAFETY * _remainder(changes, ladder[0].contraction, noise)
     return Estimate(value, **errors)  # type: ignore[arg-type]
+
+
+def _remainder(changes: Sequence[Floats], contraction: float, noise: Numbers) -> Numbers:
+    """The sum of all the changes that finer runs would still bring, as a geometric series."""
+    if len(changes) == 1:
+        return contraction / (1 - contraction) * changes[0]
+    near, far = changes[:2]
+    significant = np.maximum(near - np.sqrt(2) * noise, 0)
+    ratio = np.where(significant > 0, np.clip(near / (far + 1e-300), contraction, SLOWEST), contraction)
+    # The change over both rungs has the same noise as that over one, and so gives the better estimate.
+    return np.maximum((near + far) * ratio**2 / (1 - ratio**2), significant * ratio / (1 - ratio))
 
 
 def _arrays(data: Data) -> tuple[list[Floats], Callable[[Sequence[Floats]], Data]]:
@@ -75,7 +91,7 @@ def _mean(data: Data) -> Data:
     return rebuild([array.mean(0) for array in arrays])
 
 
-def _jackknife(statistic: Callable[[Data], ArrayLike], data: Data, level: float) -> Floats | float:
+def _jackknife(statistic: Callable[[Data], ArrayLike], data: Data, level: float) -> Numbers:
     arrays, rebuild = _arrays(data)
     if (count := len(arrays[0]) if arrays else 1) == 1:
         return 0.0
@@ -85,16 +101,26 @@ def _jackknife(statistic: Callable[[Data], ArrayLike], data: Data, level: float)
         rest = (total - array[group].sum(0) for total, array in zip(totals, arrays, strict=True))
         return statistic(rebuild([total / (count - len(group)) for total in rest]))
 
-    freedom = len(groups) - 1
-    return student(freedom, level) * np.sqrt(freedom * np.var([without(group) for group in groups], axis=0))
+    freedom, others = len(groups) - 1, np.array([without(group) for group in groups])
+    # Scaling keeps the squares of very small and very large values in range.
+    scale = np.abs(others).max(0) + 1e-300
+    return student(freedom, level) * np.sqrt(freedom) * scale * np.std(others / scale, axis=0)
 
 
-def _effects(
-    statistic: Callable[[Data], ArrayLike], means: Data, bounds: Data, value: Floats
-) -> Iterator[Floats]:
-    """For each array, the change of the statistic when it errs by its bound, steadily or with a drift in time."""
-    arrays, rebuild = _arrays(means)
+def _effect(statistic: Callable[[Data], ArrayLike], means: Data, bounds: Data, value: Floats) -> Numbers:
+    """The change of the statistic when each array errs by its bound, summed over the arrays.
+
+    The signs of the errors are the binary digits of each entry's index, so that any two entries are moved both
+    together and against each other.
+    """
+    (arrays, rebuild), total = _arrays(means), 0.0
     for index, bound in enumerate(_arrays(bounds)[0]):
-        moved = (arrays[index] + (shape * bound.T).T for shape in (1, np.linspace(-1, 1, len(bound))))
-        others = (statistic(rebuild([*arrays[:index], array, *arrays[index + 1 :]])) for array in moved)
-        yield np.max([np.abs(np.asarray(other) - value) for other in others], axis=0)
+        if not bound.any():
+            continue
+        places, worst = np.arange(bound.size).reshape(bound.shape), np.zeros(value.shape)
+        for digit in range(bound.size.bit_length() + 1):
+            moved = arrays[index] + bound * (1 - 2 * (places >> digit & 1))
+            other = statistic(rebuild([*arrays[:index], moved, *arrays[index + 1 :]]))
+            worst = np.maximum(worst, np.abs(np.asarray(other) - value))
+        total += worst
+    return total

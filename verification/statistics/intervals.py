@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 FALSE_ALARM = 0.01
 """The most that sampling alone may contribute to a wrong verdict, over all looks and all compared values."""
-SOURCES = ("sampling", "time_step", "grid", "finite_n")
+SOURCES = ("sampling", "time_step", "grid", "finite_n", "drift")
 
 Numbers = Any
 """A float or an array of floats. Which one depends on an index, so no type checker can tell."""
@@ -22,6 +22,7 @@ class Estimate:
         sampling: the half-width of a confidence interval over independent replicas.
         time_step, finite_n: measured bounds on the bias from the step and from the number of particles.
         grid: a measured bound on the error of the finite volumes, or of an exact flow's quadrature.
+        drift: of a rate, how far it may still move as the window grows.
         method: the resolution at which it was computed.
     """
 
@@ -30,6 +31,7 @@ class Estimate:
     time_step: Numbers = 0.0
     grid: Numbers = 0.0
     finite_n: Numbers = 0.0
+    drift: Numbers = 0.0
     method: str = ""
 
     @property

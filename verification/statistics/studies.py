@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from meanfield.runtime.arguments import Floats
 from meanfield.runtime.errors import NumericalError
 from meanfield.storage import Storable
-from verification.statistics.error_bars import SAFETY
+from verification.statistics.error_bars import Twin, error_bars
 from verification.statistics.intervals import Estimate
 from verification.statistics.rates import fit_rate
 
@@ -40,6 +40,7 @@ class Study(PrintsAsText, Storable):
     estimate: Estimate
     obstacle: str = ""
     needed_n: int | None = None
+    bend: float = 0.0
 
     @property
     def slope(self) -> float:
@@ -82,16 +83,17 @@ def slope_of(sizes: ArrayLike, errors: Floats) -> float:
 def fitted_study(
     vary: str, sizes: ArrayLike, errors: Floats, level: float, method: str, time_step: float = 0.0
 ) -> Study:
-    """Fit the slope, and widen it by as much as the line bends."""
+    """Fit the slope. The slopes on the two halves of the sizes differ by its bend, which measures its bias."""
     sizes, slope, middle = np.asarray(sizes, float), slope_of(sizes, errors), len(sizes) // 2
     halves = [slice(None, middle + len(sizes) % 2), slice(middle, None)]
     bend, sampling = float(np.ptp([slope_of(sizes[half], errors[half]) for half in halves])), 0.0
+    sure = bend
     if errors.shape[1] > 1:
         fits = [fit_rate(sizes[part], errors[part], level=level) for part in (slice(None), *halves)]
         sampling, *others = (fit.interval[1] - fit.slope for fit in fits)
         if vary == "n":  # Elsewhere sizes share their noise, and even a slight bend biases the slope.
-            bend = max(0.0, bend - sum(others))
-    sources = {"time_step": time_step}
+            sure = max(0.0, bend - sum(others))
     source = {"n": "finite_n", "dt": "time_step", "cells": "grid"}[vary]
-    sources[source] = sources.get(source, 0.0) + SAFETY * bend
-    return Study(vary, sizes, errors, Estimate(slope, sampling, method=method, **sources))
+    errors_of_slope = error_bars([slope], [Twin(source, [slope + sure])]).errors
+    errors_of_slope |= {"sampling": sampling, "time_step": errors_of_slope["time_step"] + time_step}
+    return Study(vary, sizes, errors, Estimate(slope, method=method, **errors_of_slope), bend=bend)

@@ -33,7 +33,7 @@ class Characteristics(v.Engine):
     def refusal(self, run):
         return None if isinstance(run.law, mf.Samples) else "It needs weighted points."
 
-    def first(self, runs):
+    def first(self, runs, seconds):
         return Steps(32)
 
     def cost(self, run, resolution):
@@ -102,7 +102,7 @@ class MeansApproach(v.FlowClaim):
 
     def read(self, measurement, setting):
         excess = measurement.estimate
-        return v.compare(measurement.times, excess.centred_at(excess.value + 1), excess, "at_most")
+        return v.compare_over_time(measurement.times, excess.centred_at(excess.value + 1), excess, "at_most")
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,116 @@
+"""How far a ladder of particle systems speaks for N = ∞.
+
+Every average in the field and in the monitors is watched. The window ends at the first time at which one of them
+rests on a few particles in a tail, stops converging as N grows, or stops concentrating about its mean.
+"""
+
+from collections.abc import Mapping, Sequence
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.extend.core import get_opaque_trace_state
+from jaxtyping import PyTree
+from meanfield.runtime.structure import ignores_argument, is_piecewise
+
+from meanfield import Measure, Model
+from meanfield.core.cloud import points_of
+from meanfield.monitors import Monitor
+from meanfield.runtime.arguments import Floats
+from verification.core.experiment import Doubt
+from verification.engines.averages import Integrand
+from verification.statistics.error_bars import SLOWEST
+
+FEWEST_IN_TAIL = 200
+"""The effective number of particles, over all replicas, below which an average of a heavy tail is not normal."""
+FEWEST_WEIGHTED = 30
+"""Errors follow their law in N once this many particles of a cloud carry its weight."""
+SIGNIFICANT = 5
+"""Standard errors."""
+UNSEEN_HITS = 10
+"""The mean of a Poisson count that gives no hit once in 20,000 trials."""
+MOST_WATCHED = 64
+"""Entries of one average."""
+
+
+class Unseen(eqx.Module):
+    """The share of an integrand with jumps that may lie in a set which none of `count` particles has met."""
+
+    count: float
+
+    def __call__(self, law: Measure, f: Integrand) -> PyTree:
+        if not is_piecewise(f, law.zero):
+            return jax.tree.map(jnp.zeros_like, jax.eval_shape(lambda: law.mean(f)))
+
+        def height(first: Array, second: Array) -> Array:
+            return UNSEEN_HITS / self.count * jnp.where(first > 0, second / first, 1)
+
+        return jax.tree.map(height, *law.mean(lambda z: _powers(f(z))[:2]))
+
+
+def _powers(values: PyTree) -> list[PyTree]:
+    """|f|, f² and whether f is not 0."""
+    parts = (jnp.abs, jnp.square, lambda value: value != 0)
+    return [jax.tree.map(lambda value, part=part: part(value * 1.0), values) for part in parts]
+
+
+class Watch(eqx.Module):
+    """`(5, entry)`: for every average, <f>, <|f|>, <f²>, the share of hits, and the effective share of its law."""
+
+    monitors: Mapping[str, Monitor]
+
+    def __call__(self, model: Model, t: Array, mu: Measure) -> Array:
+        columns, outermost = [], get_opaque_trace_state()
+        z = jax.tree.map(lambda part: part[:, 0], points_of(mu))
+        is_shared = ignores_argument(lambda z: model.field(z, mu), z)
+
+        def note(law: Measure, f: Integrand, average: PyTree) -> PyTree:
+            # Values from inside a loop or a vmap cannot leave it.
+            if get_opaque_trace_state() == outermost:
+                rows = [_entries(part) for part in (average, *law.mean(lambda z: _powers(f(z))))]
+                # An average that depends on the particle that asks for it differs between replicas at any N.
+                rows[0] *= is_shared or law.is_reweighted
+                columns.append(
+                    jnp.stack([*rows, jnp.full(len(rows[0]), law.effective_share * law.is_reweighted)])
+                )
+            return average
+
+        model.field(z, mu.observed_by(note))
+        is_shared = True
+        for monitor in self.monitors.values():
+            monitor(model, t, mu.observed_by(note))
+        # The mean state shows a broken symmetry whatever the field, but its tails matter only if it is used.
+        columns.append(jnp.outer(np.eye(5)[0], _entries(mu.mean())))
+        return jnp.nan_to_num(jnp.concatenate(columns, axis=1), posinf=1e300, neginf=-1e300)
+
+
+def _entries(tree: PyTree) -> Array:
+    flat = jnp.concatenate([jnp.ravel(leaf) for leaf in jax.tree.leaves(tree)] or [jnp.zeros(0)])
+    return flat[:: 1 + flat.size // MOST_WATCHED]
+
+
+def first_doubt(n: int, ladder: Sequence[Floats]) -> Doubt | None:
+    """`ladder` holds what `Watch` recorded, over `(replica, time, 5, entry)`, for N = n, n / 4 and n / 16."""
+    _, first, second, hits, share = np.moveaxis(ladder[0].mean(0), 1, 0)
+    is_weighted = share > 0
+    evenness = np.where(second > 0, first / second * first, 1)
+    is_rare = (n * len(ladder[0]) * evenness < FEWEST_IN_TAIL) & ~is_weighted
+
+    means, spreads = ([of(rung[:, :, 0], axis=0) for rung in ladder] for of in (np.mean, np.std))
+    rounding = 1e-10 * (np.abs(means[0]) + first)
+    noise = SIGNIFICANT * np.hypot(*(spreads[k] / np.sqrt(len(ladder[k]) - 1) for k in (0, 1))) + rounding
+    near, far = np.abs(np.diff(means, axis=0))
+    causes = {
+        "an average rests on a few particles in the tail of the law": is_rare & (evenness < 0.1 * hits),
+        "a few particles carry the Gibbs weight, and their average moves with N": (
+            is_weighted & (n * share < FEWEST_WEIGHTED) & (np.abs(means[2] - means[0]) > noise / 2)
+        ),
+        "the averages do not converge as N grows": near - noise / 2 > SLOWEST * far + noise / 2,
+        "the replicas do not draw together as N grows": ~is_rare & (spreads[0] > 0.8 * spreads[2] + rounding),
+    }
+    doubts = (
+        Doubt(int(np.argmax(seen.any(1))), cause, "finite_n") for cause, seen in causes.items() if seen.any()
+    )
+    return min(doubts, default=None)

@@ -1,0 +1,148 @@
+"""The asymptotic rate of decay of a measured history, -lim log|q(t)| / t, with its error.
+
+On a window [s, T] the rate is that of the chord of log|q| over the second half. The chords over the two
+doublings before it, and over its own two halves, show how the rate still drifts. If |q| oscillates about its
+trend, the chords join its peaks.
+"""
+
+import dataclasses
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from meanfield.runtime.arguments import Floats
+from verification.statistics.error_bars import SAFETY
+from verification.statistics.intervals import Estimate
+
+RESOLVED = 0.5
+"""A value takes part if its error is below this share of it."""
+SHARES = np.array([1 / 8, 1 / 4, 1 / 2, 3 / 4, 1])
+"""Where the chords of a window end."""
+SETTLING = 0.75
+"""The most that the drift may keep of its size when the window doubles. Algebraic factors keep 1/2."""
+UNSETTLED = 30
+"""Multiplies a drift that does not shrink, whose sum is unknown."""
+
+Derived = Callable[[Callable[[Floats], ArrayLike]], Estimate]
+
+
+class Window(NamedTuple):
+    """The rate on the window that ends at `end`.
+
+    Attributes:
+        has_settled: whether the drift shrinks from one doubling to the next, or is within the noise.
+        creeps: whether it shrinks only like a power of t, as under a prefactor t^k.
+        quickens: whether the rate rises on every doubling, as it does for exp(-t²).
+    """
+
+    rate: Estimate
+    start: float
+    end: float
+    has_settled: bool
+    creeps: bool
+    quickens: bool
+
+
+def is_resolved(history: Estimate) -> Floats:
+    return (history.margin < RESOLVED * np.abs(history.value)) & (np.abs(history.value) > 1e-280)
+
+
+def asymptotic_rate(times: Floats, history: Estimate, derived: Derived, after: float) -> Window | None:
+    """The rate from the window with the narrowest interval that agrees with those of all longer ones.
+
+    This is Lepski's rule: long windows are noisier, but they overrule a short one that misses a slow mode.
+    """
+    usable = np.flatnonzero(is_resolved(history) & (times >= after))
+    if not len(usable):
+        return None
+    ends = after + (times[usable[-1]] - after) * 0.7 ** np.arange(7)
+    kept: list[Window] = []
+    for end in ends:
+        window = _window(times, history, derived, usable[times[usable] <= end * (1 + 1e-12)], after)
+        if window is None or any(_are_apart(window.rate, longer.rate) for longer in kept):
+            break
+        kept.append(window)
+        if not window.has_settled:
+            return kept[0] if len(kept) == 1 else min(kept[:-1], key=lambda window: window.rate.margin)
+    return min(kept, key=lambda window: window.rate.margin, default=None)
+
+
+def _are_apart(one: Estimate, other: Estimate) -> bool:
+    return bool(one.high < other.low or other.high < one.low)
+
+
+def _window(
+    times: Floats, history: Estimate, derived: Derived, usable: Floats, after: float
+) -> Window | None:
+    if len(usable) < 9:
+        return None
+    moments, logs = times[usable], np.log(np.abs(history.value[usable]))
+    peaks = _peaks(moments, logs, (history.margin / np.abs(history.value))[usable], after)
+    weights = _at_shares(moments, after) if peaks is None else peaks
+    places, involved = weights @ moments, weights.any(0)
+    if np.diff(places[:3]).min() <= 0 or places[-1] <= places[2]:
+        return None
+
+    def rate_and_drifts(values: Floats) -> list[float]:
+        anchors = weights[:, involved] @ np.log(np.abs(values[usable[involved]]))
+
+        def chord(first: int, last: int) -> float:
+            return (anchors[first] - anchors[last]) / (places[last] - places[first])
+
+        within = chord(3, 4) - chord(2, 3) if places[2] < places[3] < places[4] else 0.0
+        return [chord(2, 4), chord(1, 2) - chord(0, 1), chord(2, 4) - chord(1, 2), within]
+
+    result = derived(rate_and_drifts)
+    (early, late, within), (_, late_noise, within_noise) = np.abs(result.value[1:]), result.margin[1:]
+    noise = 1e-9 * abs(result.value[0])
+    ratio = late / (early + 1e-300) if late > late_noise + noise else 0.0
+    if peaks is None:
+        has_settled = ratio <= SETTLING and within <= late + late_noise + within_noise + noise
+        drift = max(late * max(1, min(ratio, SETTLING) / (1 - min(ratio, SETTLING))), within - within_noise)
+    else:  # Peaks are located only so well, and their drifts need not shrink.
+        has_settled, drift = True, max(late, within, early / 2)
+    rate = dataclasses.replace(result[0], drift=drift * (SAFETY if has_settled else UNSETTLED))
+    quickens = peaks is None and bool(np.all(result.low[1:] > 0))
+    return Window(rate, places[2], places[4], bool(has_settled), ratio > 0.3, quickens)
+
+
+def _at_shares(times: Floats, after: float) -> Floats:
+    """`(5, len(times))`: the weights that pick the times nearest to the ends of the chords."""
+    nearest = np.abs(times - after - (times[-1] - after) * SHARES[:, None]).argmin(1)
+    return 1.0 * (nearest[:, None] == np.arange(len(times)))
+
+
+def _peaks(times: Floats, logs: Floats, errors: Floats, after: float) -> Floats | None:
+    """The same for five peaks above the trend, located by parabolas; None unless the curve oscillates."""
+    from scipy.signal import find_peaks
+
+    length = times[-1] - after
+    # The trend joins the highest points of the second and the last quarter, measured from the trend so far.
+    quarters = np.ceil(4 * (times - after) / length)
+    second, last = np.flatnonzero(quarters == 2), np.flatnonzero(quarters >= 4)
+    if not len(second):
+        return None
+    slope = (logs[last].mean() - logs[second].mean()) / (times[last].mean() - times[second].mean())
+    for _ in range(3):
+        one, other = (part[np.argmax((logs - slope * times)[part])] for part in (second, last))
+        slope = (logs[other] - logs[one]) / (times[other] - times[one])
+    level = logs - slope * times
+    found, _ = find_peaks(level, prominence=4 * errors + 1e-7)
+    found = found[times[found] > after + length / 16]
+    if len(found) < 3 or times[found[-1]] < after + length / 2:
+        return None
+    # With several frequencies only the highest peaks lie on the envelope.
+    highest = [group[np.argmax(level[group])] for group in np.array_split(found, min(len(found), 8))]
+    chosen = [highest[round(share * (len(highest) - 1))] for share in (0, 0.3, 0.6, 0.8, 1)]
+    weights = np.zeros((5, len(times)))
+    for row, index in zip(
+        weights, chosen if len(highest) > 3 else [*highest, *highest[-1:] * 2], strict=True
+    ):
+        near = slice(index - 1, index + 2)
+        offsets = (times[near] - times[index]) / (times[index + 1] - times[index - 1])
+        inverse = np.linalg.inv(np.vander(offsets))
+        curvature, tilt, _ = inverse @ level[near]
+        row[near] = np.vander([-tilt / (2 * curvature)], 3)[0] @ inverse
+    return weights if len(highest) > 3 else weights[[0, 1, 2, 2, 2]]
