@@ -1,4 +1,4 @@
-"""How often intervals cover the truth and verdicts are wrong: python benchmarks/calibration.py [PART ...]
+"""How often intervals cover the truth, and whether the seed matters: python benchmarks/calibration.py [PART ...]
 
 The seeds are 0, 1, 2, ... and the parts are the functions in PARTS.
 """
@@ -76,27 +76,6 @@ def sampling() -> None:
         print(f"jackknife, {name}: covers {np.mean(hits):.1%}")
 
 
-def verdicts() -> None:
-    claims = {
-        "the true rate": verification.DecayRate("variance", equals=1.75),
-        "a tight true bound": verification.Bound(
-            "variance", at_most=lambda _, t, start: start * np.exp(-1.75 * t)
-        ),
-        "a rate 10% too high": verification.DecayRate("variance", equals=1.75 * 1.1),
-        "a rate 10% too low": verification.DecayRate("variance", equals=1.75 * 0.9),
-    }
-    for name, claim in claims.items():
-        found = (verification.check(claim, Herd(), LAW, t_end=1, seed=seed).verdict for seed in range(200))
-        print(f"{name}: {dict(collections.Counter(found))}", flush=True)
-
-
-def heavy_tails() -> None:
-    """Here the variance rests on particles that are too rare to be sampled."""
-    claim = verification.DecayRate("variance", equals=1, model=Herd(sigma=1), law=LAW, t_end=10)
-    found = (verification.check(claim, seed=seed, budget=0.05).verdict for seed in range(200))
-    print(f"the true rate, under heavy tails: {dict(collections.Counter(found))}")
-
-
 def catalogue() -> None:
     entries = select("mcbo")
     for seed in range(1, 11):
@@ -124,7 +103,7 @@ def searches() -> None:
         print(name, verification.check(search, budget=1000 / search.cases), flush=True)
 
 
-PARTS = {part.__name__: part for part in (slopes, sampling, verdicts, heavy_tails, catalogue, searches)}
+PARTS = {part.__name__: part for part in (slopes, sampling, catalogue, searches)}
 
 if __name__ == "__main__":
     for name in sys.argv[1:] or PARTS:
