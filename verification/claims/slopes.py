@@ -12,7 +12,7 @@ from verification.core.finding import Evidence, Verdict
 from verification.core.readings import Converged
 from verification.report.wording import study_labels, worded
 from verification.statistics.error_bars import Twin, error_bars
-from verification.statistics.intervals import level_at
+from verification.statistics.intervals import Estimate, level_at
 from verification.statistics.studies import Study, fitted_study, slope_of
 
 MOST_BATCHES = 16
@@ -44,13 +44,14 @@ def judge_slope(
 ) -> Converged:
     """Read ever larger studies until one decides whether their slope is `slope`.
 
-    Support needs the interval to lie within `tolerance + hidden` of it. A bent line may go on bending, so a
+    Support needs the interval to lie within `tolerance + hidden` of it, and to hold no simpler order. A bent line may go on bending, so a
     refutation must also survive BENDS times the bend.
     """
     for study in studies:
         gap = study.estimate.centred_at(study.slope - slope)
         over = rules.violation(gap, "equals", tolerance)
-        verdict = rules.verdict_on(over, hidden, 1e-9)
+        is_simplest = not _holds_simpler_order(study.estimate, slope)
+        verdict = rules.verdict_on(over, hidden if is_simplest else rules.RESOLUTION * abs(slope), 1e-9)
         if verdict == Verdict.REFUTED and over.low <= BENDS * study.bend:
             verdict = Verdict.INCONCLUSIVE
         if verdict != Verdict.INCONCLUSIVE or study.errors.shape[1] <= 1:
@@ -59,6 +60,12 @@ def judge_slope(
     return Converged(
         verdict, gap, slope, study, tolerance=tolerance, excess=excess, labels=study_labels(study, y_label)
     )
+
+
+def _holds_simpler_order(interval: Estimate, slope: float) -> bool:
+    """Whether a fraction with a smaller denominator fits too, as -1 does in an interval that supports -1.1."""
+    candidates = np.arange(1, next((q for q in range(1, 100) if abs(slope * q - round(slope * q)) < 1e-9), 100))
+    return bool(np.any(np.floor(interval.high * candidates) >= interval.low * candidates))
 
 
 @dataclasses.dataclass
