@@ -21,6 +21,10 @@ Observer = Callable[["Measure", Callable[[State], T], T], T]
 """`(measure, f, average of f) -> the average to go on with`."""
 
 
+class NoDensity(TypeError):
+    """A field or a monitor asks for a density, and this engine has none."""
+
+
 @dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
 class Measure(abc.ABC):
     """A probability law mu on states, which is read through its averages <f> = ∫ f dmu.
@@ -108,8 +112,8 @@ class Measure(abc.ABC):
 
     def log_density(self, z: State) -> Array:
         """log rho(z), where the engine has a density rho."""
-        raise TypeError(
-            "Particles and reweighted laws have no density, so no score, entropy, free energy or "
+        raise NoDensity(
+            "Particles, moments and reweighted laws have no density, so no score, entropy, free energy or "
             "dissipation. Use meanfield.solve or meanfield.exact_flow."
         )
 

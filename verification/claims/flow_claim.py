@@ -7,6 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 import meanfield as mf
+from meanfield.core.measure import NoDensity
+from meanfield.exact.solution import NoExactFlow
 from meanfield.runtime.arguments import number
 from verification.core.claim import Claim, Setting
 from verification.core.experiment import Engine, Experiment, Measurement
@@ -100,7 +102,7 @@ class FlowClaim(Claim):
             if reading.verdict == Verdict.REFUTED and setting.confirm:
                 reading = self._refined(trial.afresh(), setting, glance)
             return reading
-        except mf.NumericalError as error:
+        except (mf.NumericalError, NoDensity, NoExactFlow) as error:
             return Unread.because(str(error))
 
     def _refined(self, trial: Trial, setting: Setting, glance: bool) -> Reading:

@@ -181,9 +181,9 @@ class Grid(Engine[Cells]):
             try:
                 pilots = [self._solve(run, count, "steps", {"work": _work}, most) for run in runs]
                 break
-            except mf.NumericalError as error:
+            except ValueError as error:  # Also a start that no grid can hold.
                 if not attempts_left or "cell" not in str(error):
-                    raise
+                    raise mf.NumericalError(str(error)) from error
                 cells = dataclasses.replace(cells, count=2 * cells.count)
         times = np.unique(np.concatenate([pilot.time for pilot in pilots]))
         steps, work = (

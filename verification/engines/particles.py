@@ -1,6 +1,7 @@
 """Replicas of the N-particle system as an engine for its limit."""
 
 import dataclasses
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ from meanfield.runtime.structure import operation_count
 
 import meanfield as mf
 import particles
+from meanfield.core.forcing import find_forcing
 from meanfield.core.model import coefficients, measure_of
 from meanfield.core.state import at_each, unflatten
 from meanfield.runtime.arguments import Floats
@@ -87,7 +89,9 @@ class Particles(Engine[Clouds]):
 
     def first(self, runs: Sequence[Run], seconds: float) -> Clouds:
         work = np.max([_work(run) for run in runs], axis=0)
-        steps = max(FIRST_STEPS, *(_steps_for_forcing(run) for run in runs))
+        # The twin, with half as many steps, must resolve whatever depends on time itself.
+        forced = (run.t_end / find_forcing(*run[:3]).longest_step() for run in runs)
+        steps = max(FIRST_STEPS, 2 * math.ceil(1.05 * max(forced)))
         for n in FIRST_SIZES:
             clouds = Clouds(n, steps, (work[0], work[1]))
             if (cost := 4 * sum(self.cost(run, clouds) for run in runs)) < seconds / 2:
@@ -159,7 +163,3 @@ def _work(run: Run) -> Floats:
             operation_count(on_cloud, jax.ShapeDtypeStruct((run.law.dim, n), float)) for n in sizes.tolist()
         ]
     return np.maximum(np.linalg.solve(np.transpose([sizes, sizes**2]), counts), 0)
-
-
-def _steps_for_forcing(run: Run) -> int:
-    return 0
