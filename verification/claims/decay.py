@@ -62,7 +62,11 @@ class DecayRate(FlowClaim):
         relation = relation_of(self, "equals", "at_least")
         rate = claimed(relation, getattr(self, relation), setting.model)
         first_lost = history[int(np.argmin(is_resolved(history) | (times <= self.after)))]
-        if (window := asymptotic_rate(times, history, measurement.derived, self.after)) is None:
+        if (
+            window := asymptotic_rate(
+                times, history, measurement.derived, self.after, 1.5 / (abs(rate) or np.inf)
+            )
+        ) is None:
             remark = "The quantity is not resolved over a window that is long enough to show a rate."
             return Reading(
                 Verdict.INCONCLUSIVE,
@@ -90,7 +94,7 @@ class DecayRate(FlowClaim):
             excess=min(excess, 0) if remark else excess,
             labels=Labels(y_label=name_of(self.quantity), log_y=True),
             remark=remark,
-            is_final=bool(remark) and window.end * size >= 1,
+            is_final=(bool(remark) or gap.drift > gap.margin / 2) and window.end * size >= 1,
             wanted_finer="time_step" if is_cut_short and not is_resolved(history)[-1] else None,
             wanted_horizon=self._longer(measurement, setting, window, rate, is_open)
             or self._shorter(measurement, setting),
@@ -103,6 +107,7 @@ class DecayRate(FlowClaim):
         times, history = measurement.times, measurement.estimate
         length, longest = times[-1] - self.after, LONGEST * max(setting.t_end, 1 / (abs(rate) or np.inf))
         late = (times >= self.after + 0.9 * length) & is_resolved(history)
+        late &= history.margin - history.time_step < 0.05 * np.abs(history.value)
         if times[-1] < setting.t_end or not late.any() or length > longest:
             return None
         folds, wanted = length * max(abs(window.rate.value), abs(rate)), FOLDS
@@ -146,7 +151,7 @@ def _verdict(
         verdict == Verdict.SUPPORTED
         and relation == "at_least"
         and window.creeps
-        and over.low + over.drift > rounding
+        and over.low + 2 * over.drift > rounding
     ):
         return (
             Verdict.INCONCLUSIVE,

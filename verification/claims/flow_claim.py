@@ -8,8 +8,8 @@ import numpy as np
 
 import meanfield as mf
 from meanfield.core.measure import NoDensity
-from meanfield.exact.solution import NoExactFlow
 from meanfield.runtime.arguments import number
+from meanfield.runtime.errors import NoExactFlow
 from verification.core.claim import Claim, Setting
 from verification.core.experiment import Engine, Experiment, Measurement
 from verification.core.finding import Evidence, Verdict
@@ -80,7 +80,7 @@ class FlowClaim(Claim):
         if reading.verdict == Verdict.REFUTED and setting.confirm:
             for other in engines:
                 second = self._on(other, setting._replace(confirm=False), glance=True)
-                if second.verdict == Verdict.SUPPORTED and second.excess < reading.excess:
+                if second.contradicts(reading) and not _is_unlocated(second):
                     return [outcomes[-1], _Outcome(other, second)]
                 if not isinstance(second, Unread):
                     agrees = second.verdict == Verdict.REFUTED
@@ -112,7 +112,7 @@ class FlowClaim(Claim):
         with contextlib.suppress(mf.NumericalError):
             while True:
                 requests += 1
-                if requests > MOST_REQUESTS or not self._grant(reading, trial, setting):
+                if glance or requests > MOST_REQUESTS or not self._grant(reading, trial, setting):
                     is_sharp = (
                         reading.verdict == Verdict.SUPPORTED and reading.excess <= trial.engine.precision
                     )
@@ -141,9 +141,17 @@ class FlowClaim(Claim):
         return is_needed and reading.wanted_times is not None and trial.add_times(reading.wanted_times)
 
 
+def _is_unlocated(reading: Reading) -> bool:
+    return reading.wanted_times is not None and len(reading.wanted_times) > 0
+
+
 def _unless_too_coarse(reading: Reading, outcomes: list[_Outcome]) -> Reading:
     """Support does not contradict a violation that is small enough to hide in its error bars."""
-    violations = [other.excess for _, other in outcomes if other.verdict == Verdict.REFUTED]
-    if reading.verdict == Verdict.SUPPORTED and violations and reading.excess >= max(violations):
+    refutations = [other for _, other in outcomes if other.verdict == Verdict.REFUTED]
+    if (
+        reading.verdict == Verdict.SUPPORTED
+        and refutations
+        and not any(map(reading.contradicts, refutations))
+    ):
         return dataclasses.replace(reading, verdict=Verdict.INCONCLUSIVE)
     return reading

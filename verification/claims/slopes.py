@@ -64,7 +64,9 @@ def judge_slope(
 
 def _holds_simpler_order(interval: Estimate, slope: float) -> bool:
     """Whether a fraction with a smaller denominator fits too, as -1 does in an interval that supports -1.1."""
-    candidates = np.arange(1, next((q for q in range(1, 100) if abs(slope * q - round(slope * q)) < 1e-9), 100))
+    candidates = np.arange(
+        1, next((q for q in range(1, 100) if abs(slope * q - round(slope * q)) < 1e-9), 100)
+    )
     return bool(np.any(np.floor(interval.high * candidates) >= interval.low * candidates))
 
 

@@ -51,6 +51,10 @@ class Reading:
     doubt: tuple[float, str] | None = None
     second_engine: tuple[str, bool] | None = None
 
+    def contradicts(self, refutation: "Reading") -> bool:
+        """Whether this is support in whose error bars that violation could not hide."""
+        return self.verdict == Verdict.SUPPORTED and self.excess < refutation.excess
+
 
 class Unread(Reading):
     """The engine gave no numbers."""
@@ -82,6 +86,11 @@ class Decayed(Reading):
     times: Floats
     history: Estimate
     window: tuple[float, float]
+
+    def contradicts(self, refutation: Reading) -> bool:
+        """A shorter window may end before a slower mode appears."""
+        is_as_long = isinstance(refutation, Decayed) and self.window[1] >= refutation.window[1] / 2
+        return is_as_long and super().contradicts(refutation)
 
 
 @dataclasses.dataclass(frozen=True)

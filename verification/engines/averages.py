@@ -16,6 +16,7 @@ from meanfield import Measure, Model
 from meanfield.core.state import State
 from meanfield.monitors import Monitor
 from meanfield.runtime.arguments import Floats
+from meanfield.runtime.compilation import unrecorded
 from verification.core.experiment import Record
 
 Integrand = Callable[[State], PyTree]
@@ -33,6 +34,7 @@ class Sensitivity(eqx.Module):
     monitor: Monitor
     nudge: Nudge
 
+    @unrecorded()
     def __call__(self, model: Model, t: Array, mu: Measure) -> Array:
         # Unequal factors keep the changes of two like averages from cancelling.
         factors = itertools.cycle([1.0, 2.0, 1.5])

@@ -4,10 +4,9 @@ import dataclasses
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from meanfield.exact.flow import gaussian_refusal, gaussian_solution
 from meanfield.exact.moments.flow import moment_refusal, moment_solution
 from meanfield.exact.solution import Solution
-
-from meanfield.exact.flow import gaussian_refusal, gaussian_solution
 from meanfield.runtime.arguments import Floats
 from verification.core.experiment import Engine, Record, Resolution, Run
 

@@ -10,7 +10,6 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jaxtyping import PyTree
-from meanfield.runtime.structure import is_piecewise, operation_count
 from numpy.typing import ArrayLike
 
 import meanfield as mf
@@ -19,6 +18,8 @@ from meanfield.core.state import at_each
 from meanfield.fokker_planck.space import placement
 from meanfield.fokker_planck.space.quadrature import GridMeasure
 from meanfield.runtime.arguments import Floats
+from meanfield.runtime.compilation import unrecorded
+from meanfield.runtime.structure import is_piecewise, operation_count
 from verification.core.experiment import Engine, Record, Resolution, Run
 from verification.engines.averages import Integrand, record_of, with_sensitivities
 from verification.statistics.error_bars import Twin
@@ -26,7 +27,7 @@ from verification.statistics.error_bars import Twin
 if TYPE_CHECKING:
     import xarray
 
-FIRST_CELLS = {1: 128, 2: 48, 3: 28, 4: 22}
+FIRST_CELLS = {1: 96, 2: 48, 3: 28, 4: 22}
 """On each axis, by the number of axes."""
 UNKNOWN = 1e30
 """The error of an average that the nodes do not represent, as a multiple of their sum."""
@@ -55,7 +56,7 @@ class Cells(Resolution):
         return dataclasses.replace(self, count=round(self.count * (2 if self.axes == 1 else 4 / 3)))
 
     def confirming(self) -> "Cells":
-        return dataclasses.replace(self, count=round(self.count * (3 / 2 if self.axes == 1 else 7 / 6)))
+        return dataclasses.replace(self, count=round(self.count * (4 / 3 if self.axes == 1 else 7 / 6)))
 
     def after_failure(self, error: mf.NumericalError) -> "Cells | None":
         return self.finer("grid") if "cell" in str(error) else None
@@ -147,6 +148,7 @@ def _beyond_window(terms: Array, axis: int, axes: tuple[int, ...]) -> Array:
     )
 
 
+@unrecorded()
 def _work(model: mf.Model, t: Array, mu: mf.Measure) -> float:
     return operation_count(lambda points: at_each(lambda z: model.field(z, mu), points), points_of(mu))
 

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import jax
 import numpy as np
-from meanfield.runtime.structure import operation_count
 
 import meanfield as mf
 import particles
@@ -16,6 +15,7 @@ from meanfield.core.model import coefficients, measure_of
 from meanfield.core.state import at_each, unflatten
 from meanfield.runtime.arguments import Floats
 from meanfield.runtime.precision import in_float64
+from meanfield.runtime.structure import operation_count
 from meanfield.runtime.tracing import tracing_advice
 from particles.engine.schemes import Scheme
 from particles.engine.stability import UnstableStep

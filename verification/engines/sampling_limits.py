@@ -13,12 +13,13 @@ import numpy as np
 from jax import Array
 from jax.extend.core import get_opaque_trace_state
 from jaxtyping import PyTree
-from meanfield.runtime.structure import ignores_argument, is_piecewise
 
 from meanfield import Measure, Model
 from meanfield.core.cloud import points_of
 from meanfield.monitors import Monitor
 from meanfield.runtime.arguments import Floats
+from meanfield.runtime.compilation import unrecorded
+from meanfield.runtime.structure import ignores_argument, is_piecewise
 from verification.core.experiment import Doubt
 from verification.engines.averages import Integrand
 from verification.statistics.error_bars import SLOWEST
@@ -27,6 +28,8 @@ FEWEST_IN_TAIL = 200
 """The effective number of particles, over all replicas, below which an average of a heavy tail is not normal."""
 FEWEST_WEIGHTED = 30
 """Errors follow their law in N once this many particles of a cloud carry its weight."""
+MACROSCOPIC = 0.12
+"""Replicas of <f> that spread over this share of sqrt(<f²>) no longer respond linearly to their noise."""
 SIGNIFICANT = 5
 """Standard errors."""
 UNSEEN_HITS = 10
@@ -61,6 +64,7 @@ class Watch(eqx.Module):
 
     monitors: Mapping[str, Monitor]
 
+    @unrecorded()
     def __call__(self, model: Model, t: Array, mu: Measure) -> Array:
         columns, outermost = [], get_opaque_trace_state()
         z = jax.tree.map(lambda part: part[:, 0], points_of(mu))
@@ -82,7 +86,8 @@ class Watch(eqx.Module):
         for monitor in self.monitors.values():
             monitor(model, t, mu.observed_by(note))
         # The mean state shows a broken symmetry whatever the field, but its tails matter only if it is used.
-        columns.append(jnp.outer(np.eye(5)[0], _entries(mu.mean())))
+        mean, square = map(_entries, mu.mean(lambda z: (z, jax.tree.map(jnp.square, z))))
+        columns.append(jnp.stack([mean, jnp.sqrt(square), square, 0 * mean, 0 * mean]))
         return jnp.nan_to_num(jnp.concatenate(columns, axis=1), posinf=1e300, neginf=-1e300)
 
 
@@ -102,12 +107,14 @@ def first_doubt(n: int, ladder: Sequence[Floats]) -> Doubt | None:
     rounding = 1e-10 * (np.abs(means[0]) + first)
     noise = SIGNIFICANT * np.hypot(*(spreads[k] / np.sqrt(len(ladder[k]) - 1) for k in (0, 1))) + rounding
     near, far = np.abs(np.diff(means, axis=0))
+    width = np.where(second.any(0) & ~is_weighted.any(0), np.sqrt(np.maximum.accumulate(second)), np.inf)
     causes = {
         "an average rests on a few particles in the tail of the law": is_rare & (evenness < 0.1 * hits),
         "a few particles carry the Gibbs weight, and their average moves with N": (
             is_weighted & (n * share < FEWEST_WEIGHTED) & (np.abs(means[2] - means[0]) > noise / 2)
         ),
         "the averages do not converge as N grows": near - noise / 2 > SLOWEST * far + noise / 2,
+        "the replicas drift apart by as much as the law is wide": spreads[0] > MACROSCOPIC * width + rounding,
         "the replicas do not draw together as N grows": ~is_rare & (spreads[0] > 0.8 * spreads[2] + rounding),
     }
     doubts = (

@@ -16,7 +16,7 @@ def rise_between(times: Floats, values: Floats, noise: Numbers) -> Floats:
     """For each interval between `times`, how far the curve may rise above the higher of its two ends.
 
     Near a maximum a curve is concave, so it lies below the continuations of the chords on either side. That
-    bound is exact at a kink. Bends that `noise` can explain are discounted.
+    bound is attained at a kink, so it is doubled. Bends that `noise` can explain are discounted.
     """
     if len(times) < 3:
         return np.zeros_like(values[1:])
@@ -27,7 +27,7 @@ def rise_between(times: Floats, values: Floats, noise: Numbers) -> Floats:
     before, after = np.concatenate([unknown, bends]), np.concatenate([bends, unknown])
     share = after / (before + after + 1e-300)
     peaks = values[:-1] + (slopes + before) * share * lengths
-    return np.fmax(peaks - np.maximum(values[:-1], values[1:]), 0)
+    return 2 * np.fmax(peaks - np.maximum(values[:-1], values[1:]), 0)
 
 
 def jitter(times: Floats, values: Floats) -> Floats:

@@ -33,7 +33,7 @@ class Window(NamedTuple):
 
     Attributes:
         has_settled: whether the drift shrinks from one doubling to the next, or is within the noise.
-        creeps: whether it shrinks only like a power of t, as under a prefactor t^k.
+        creeps: whether the rate rises to its limit only like a power of t, as under a prefactor t^k.
         quickens: whether the rate rises on every doubling, as it does for exp(-t²).
     """
 
@@ -49,24 +49,29 @@ def is_resolved(history: Estimate) -> Floats:
     return (history.margin < RESOLVED * np.abs(history.value)) & (np.abs(history.value) > 1e-280)
 
 
-def asymptotic_rate(times: Floats, history: Estimate, derived: Derived, after: float) -> Window | None:
+def asymptotic_rate(
+    times: Floats, history: Estimate, derived: Derived, after: float, shortest: float
+) -> Window | None:
     """The rate from the window with the narrowest interval that agrees with those of all longer ones.
 
     This is Lepski's rule: long windows are noisier, but they overrule a short one that misses a slow mode.
+    Only the longest window may end before `shortest`.
     """
     usable = np.flatnonzero(is_resolved(history) & (times >= after))
     if not len(usable):
         return None
     ends = after + (times[usable[-1]] - after) * 0.7 ** np.arange(7)
     kept: list[Window] = []
-    for end in ends:
+    for end in (ends[0], *ends[1:][ends[1:] > shortest]):
         window = _window(times, history, derived, usable[times[usable] <= end * (1 + 1e-12)], after)
         if window is None or any(_are_apart(window.rate, longer.rate) for longer in kept):
             break
-        kept.append(window)
+        if window.has_settled or not kept:
+            kept.append(window)
         if not window.has_settled:
-            return kept[0] if len(kept) == 1 else min(kept[:-1], key=lambda window: window.rate.margin)
-    return min(kept, key=lambda window: window.rate.margin, default=None)
+            break
+    narrowest = min((window.rate.margin for window in kept), default=0)
+    return next((w for w in kept if not w.rate.margin > max(1.2 * narrowest, 1e-9 * abs(w.rate.value))), None)
 
 
 def _are_apart(one: Estimate, other: Estimate) -> bool:
@@ -104,8 +109,15 @@ def _window(
     else:  # Peaks are located only so well, and their drifts need not shrink.
         has_settled, drift = True, max(late, within, early / 2)
     rate = dataclasses.replace(result[0], drift=drift * (SAFETY if has_settled else UNSETTLED))
+    creeps = has_settled and ratio > 0.3
+    if creeps:  # The limit lies on one side only.
+        rate = dataclasses.replace(
+            rate, value=rate.value + np.sign(result.value[2]) * rate.drift / 2, drift=rate.drift / 2
+        )
     quickens = peaks is None and bool(np.all(result.low[1:] > 0))
-    return Window(rate, places[2], places[4], bool(has_settled), ratio > 0.3, quickens)
+    return Window(
+        rate, places[2], places[4], bool(has_settled), bool(creeps and result.value[2] > 0), quickens
+    )
 
 
 def _at_shares(times: Floats, after: float) -> Floats:

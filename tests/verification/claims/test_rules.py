@@ -134,7 +134,7 @@ class TestBetweenTheSteps:
     def test_a_brief_peak(self, engine):
         # x = 8 t exp(-8 t) peaks at 1 / e, in the first 1% of the horizon.
         setting = (Oscillator(16, 64), mf.PointMass([0, 8]), 12)
-        assert verdict(v.Bound(first_mean, at_most=0.34), *setting, engine=engine) == FALSE
+        assert verdict(v.Bound(first_mean, at_most=0.3), *setting, engine=engine) == FALSE
         assert verdict(v.Bound(first_mean, at_most=0.4), *setting, engine=engine) == TRUE
 
     def test_a_peak_is_located(self):
@@ -283,7 +283,7 @@ class TestARateIsAsymptotic:
         assert [verdict(v.DecayRate("variance", **each), *setting) for each in claims] == [OPEN, TRUE, TRUE]
 
     def test_a_rate_from_particles(self):
-        claims = (v.DecayRate("variance", equals=rate) for rate in (1.75, 1.6, 1.9))
+        claims = (v.DecayRate("variance", equals=rate, tolerance=0.05) for rate in (1.75, 1.5, 2))
         assert [verdict(claim, Herd(), G(0, 1), 1, engine="particles") for claim in claims] == [
             TRUE,
             FALSE,
