@@ -57,17 +57,15 @@ class Recorder(eqx.Module):
 
     def start(self, model: Model, mu: Measure) -> dict[str, Array]:
         """The value of each `Residual` at time 0."""
-        return {
-            name: _as_array(monitor(model, jnp.zeros(()), mu)) for name, monitor in self.residuals.items()
-        }
+        return {name: as_array(monitor(model, jnp.zeros(()), mu)) for name, monitor in self.residuals.items()}
 
     def rates(self, model: Model, t: Array, mu: Measure) -> dict[str, Array]:
         """The integrand of each `Residual`."""
-        return {name: _as_array(monitor.rate(model, t, mu)) for name, monitor in self.residuals.items()}
+        return {name: as_array(monitor.rate(model, t, mu)) for name, monitor in self.residuals.items()}
 
     def values(self, model: Model, t: Array, mu: Measure) -> dict[str, Array]:
         """Every monitor, where a `Residual` is still without its integral."""
-        return {name: _as_array(monitor(model, t, mu)) for name, monitor in self.monitors.items()}
+        return {name: as_array(monitor(model, t, mu)) for name, monitor in self.monitors.items()}
 
     def observe(self, model: Model, t: Array, mu: Measure, integrals: dict[str, Array]) -> dict[str, Array]:
         """`means`, `variances` and every monitor."""
@@ -105,6 +103,6 @@ def _on_points(owner: tuple[Monitor, Model], t: Array, flat: Array, weights: Arr
     return monitor(model, t, measure_of(model, unflatten(model.state, flat), weights))
 
 
-def _as_array(value: PyTree) -> Array:
+def as_array(value: PyTree) -> Array:
     is_state = isinstance(value, tuple) and jnp.ndim(value[0]) > 0
     return as_inexact(flatten(value) if is_state else value)

@@ -62,11 +62,8 @@ class DecayRate(FlowClaim):
         relation = relation_of(self, "equals", "at_least")
         rate = claimed(relation, getattr(self, relation), setting.model)
         first_lost = history[int(np.argmin(is_resolved(history) | (times <= self.after)))]
-        if (
-            window := asymptotic_rate(
-                times, history, measurement.derived, self.after, 1.5 / (abs(rate) or np.inf)
-            )
-        ) is None:
+        shortest = 1.5 / (abs(rate) or np.inf)
+        if (window := asymptotic_rate(times, history, measurement.derived, self.after, shortest)) is None:
             remark = "The quantity is not resolved over a window that is long enough to show a rate."
             return Reading(
                 Verdict.INCONCLUSIVE,
@@ -116,8 +113,8 @@ class DecayRate(FlowClaim):
         if folds > wanted / 2:
             return None
         # Where the error is already large, a far horizon would only be lost in it.
-        is_precise = np.any(history.margin[late] < 1e-6 * np.abs(history.value[late]))
-        target = wanted if is_precise else min(wanted, max(3, 4 * folds))
+        is_precise = np.any(history.margin[late] < 1e-9 * np.abs(history.value[late]))
+        target = wanted if is_precise else min(0.6 * wanted, max(3, 4 * folds))
         return self.after + length * float(np.clip(target / (folds + 1e-300), 2, 32))
 
     def _shorter(self, measurement: Measurement, setting: Setting) -> float | None:

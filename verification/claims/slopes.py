@@ -44,8 +44,8 @@ def judge_slope(
 ) -> Converged:
     """Read ever larger studies until one decides whether their slope is `slope`.
 
-    Support needs the interval to lie within `tolerance + hidden` of it, and to hold no simpler order. A bent line may go on bending, so a
-    refutation must also survive BENDS times the bend.
+    Support needs the interval to lie within `tolerance + hidden` of it, and to hold no simpler order. A bent
+    line may go on bending, so a refutation must also survive BENDS times the bend.
     """
     for study in studies:
         gap = study.estimate.centred_at(study.slope - slope)

@@ -15,6 +15,7 @@ from jaxtyping import PyTree
 from meanfield import Measure, Model
 from meanfield.core.state import State
 from meanfield.monitors import Monitor
+from meanfield.monitors.recording import as_array
 from meanfield.runtime.arguments import Floats
 from meanfield.runtime.compilation import unrecorded
 from verification.core.experiment import Record
@@ -43,7 +44,7 @@ class Sensitivity(eqx.Module):
             factor = next(factors)
             return jax.tree.map(lambda value, by: value + factor * by, average, self.nudge(law, f))
 
-        before, after = (_as_array(self.monitor(model, t, law)) for law in (mu, mu.observed_by(moved)))
+        before, after = (as_array(self.monitor(model, t, law)) for law in (mu, mu.observed_by(moved)))
         return jnp.nan_to_num(jnp.abs(after - before), nan=1e300, posinf=1e300)
 
 
@@ -64,8 +65,3 @@ def record_of(values: dict[str, Floats], names: Mapping[str, Monitor]) -> Record
     scales = {name: values.pop(f"{name}_scale").mean(0) / SMALL for name in names}
     errors = {name: values.pop(f"{name}_error").mean(0) + ROUNDING * scales[name] for name in names}
     return Record(values, errors, scales)
-
-
-def _as_array(value: PyTree) -> Array:
-    is_state = isinstance(value, tuple) and jnp.ndim(value[0]) > 0
-    return jnp.asarray(jnp.concatenate(value) if is_state else value, float)

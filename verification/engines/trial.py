@@ -125,7 +125,7 @@ class Trial:
     def _record(self, resolution: Resolution, times: Floats) -> Records:
         for part in (parts := self._parts(resolution)):
             if part not in self._records or not np.array_equal(self._records[part][0], times):
-                self._records[part] = times, self._solution(part).at(times)
+                self._records[part] = times, _real(self._solution(part).at(times))
         batches = {
             name: [self._records[part][1] for part in parts if part[0] == name]
             for name in self.experiment.runs
@@ -198,6 +198,12 @@ class Trial:
                     lasting = np.maximum.accumulate(np.where(gap > LOST * extent, gap, 0))
                     bounds[source][name][key] = np.maximum(lasting - gap, 0) + stated * (source == own)
         return bounds
+
+
+def _real(record: Record) -> Record:
+    if any(np.iscomplexobj(values) for values in record.values.values()):
+        raise TypeError("A claim compares real numbers. Take the modulus or the real part in the monitor.")
+    return record
 
 
 def _envelope(times: Floats, errors: Floats, nearby: tuple[Floats, Floats]) -> Floats:

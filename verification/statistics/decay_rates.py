@@ -111,9 +111,8 @@ def _window(
     rate = dataclasses.replace(result[0], drift=drift * (SAFETY if has_settled else UNSETTLED))
     creeps = has_settled and ratio > 0.3
     if creeps:  # The limit lies on one side only.
-        rate = dataclasses.replace(
-            rate, value=rate.value + np.sign(result.value[2]) * rate.drift / 2, drift=rate.drift / 2
-        )
+        half = rate.drift / 2
+        rate = dataclasses.replace(rate, value=rate.value + np.sign(result.value[2]) * half, drift=half)
     quickens = peaks is None and bool(np.all(result.low[1:] > 0))
     return Window(
         rate, places[2], places[4], bool(has_settled), bool(creeps and result.value[2] > 0), quickens
