@@ -115,8 +115,7 @@ class Comparison(FlowClaim):
             reading = sure if is_sure else dataclasses.replace(reading, verdict=Verdict.INCONCLUSIVE)
         if stop.maybe < len(times):
             reading = dataclasses.replace(reading, remark=f"The condition holds until t = {end[0]:.4g}.")
-        more = np.empty(0) if reading.wanted_times is None else reading.wanted_times
-        return dataclasses.replace(reading, wanted_times=np.append(wanted, more))
+        return dataclasses.replace(reading, wanted_times=np.append(wanted, reading.wanted_times))
 
 
 def _is_quantity(value: object) -> TypeGuard[Quantity]:

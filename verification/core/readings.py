@@ -3,6 +3,8 @@
 import dataclasses
 from typing import Literal
 
+import numpy as np
+
 from meanfield.runtime.arguments import Floats
 from verification.core.finding import Verdict
 from verification.statistics.intervals import Estimate
@@ -45,7 +47,7 @@ class Reading:
     labels: Labels = Labels()
     remark: str = ""
     is_final: bool = False
-    wanted_times: Floats | None = None
+    wanted_times: Floats = dataclasses.field(default_factory=lambda: np.empty(0))
     wanted_horizon: float | None = None
     wanted_finer: str | None = None
     doubt: tuple[float, str] | None = None
@@ -53,7 +55,11 @@ class Reading:
 
     def contradicts(self, refutation: "Reading") -> bool:
         """Whether this is support in whose error bars that violation could not hide."""
-        return self.verdict == Verdict.SUPPORTED and self.excess < refutation.excess
+        return (
+            self.verdict == Verdict.SUPPORTED
+            and self.excess < refutation.excess
+            and not self.wanted_times.size
+        )
 
 
 class Unread(Reading):
@@ -61,7 +67,7 @@ class Unread(Reading):
 
     @classmethod
     def because(cls, reason: str) -> "Unread":
-        return cls(Verdict.INCONCLUSIVE, Estimate(float("nan")), remark=reason)
+        return cls(Verdict.INCONCLUSIVE, Estimate(np.nan), remark=reason)
 
 
 @dataclasses.dataclass(frozen=True)

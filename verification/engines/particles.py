@@ -85,7 +85,7 @@ class Particles(Engine[Clouds]):
     scheme: str | Scheme = "heun"
 
     name = "particles"
-    is_random, has_dense_output, precision = True, False, 5e-3
+    is_random, has_dense_output, precision = True, False, 0.01
 
     def first(self, runs: Sequence[Run], seconds: float) -> Clouds:
         work = np.max([_work(run) for run in runs], axis=0)

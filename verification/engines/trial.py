@@ -2,7 +2,7 @@
 
 import copy
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -63,17 +63,22 @@ class Trial:
 
     def measure(self, level: float | None = None) -> Measurement:
         """At the present resolution, or the first finer one at which the engine does not fail."""
-        for failures in range(MOST_FAILURES + 1):
+        return self._despite_failures(lambda: self._measure(self.resolution, self.resolution.twins(), level))
+
+    def glance(self) -> Measurement:
+        """The coarsest twin alone, and so without its discretisation errors."""
+        return self._despite_failures(lambda: self._measure(self._rungs(self.resolution)[-1], (), None))
+
+    def _despite_failures(self, attempt: Callable[[], Measurement]) -> Measurement:
+        for _ in range(MOST_FAILURES):
             try:
-                return self._measure(level)
+                return attempt()
             except NumericalError as error:
                 # A run that fails stops early, so it is not charged.
                 self._seconds_left += self._cost(self.resolution)
-                if failures == MOST_FAILURES or not self._move_to(
-                    self.resolution.after_failure(error), self._allowance
-                ):
+                if not self._move_to(self.resolution.after_failure(error), self._allowance):
                     raise
-        raise AssertionError
+        return attempt()
 
     def refine(self, errors: dict[str, float]) -> bool:
         """Reduce the largest of these errors, if the engine can and the budget allows."""
@@ -106,12 +111,16 @@ class Trial:
         self.resolution, self._seconds_left = resolution, self._seconds_left - cost
         return True
 
+    @staticmethod
+    def _rungs(resolution: Resolution) -> list[Resolution]:
+        return [resolution, *(twin.data for twin in resolution.twins())]
+
     def _parts(self, resolution: Resolution) -> list[tuple[str, Resolution, int]]:
         single = dataclasses.replace(resolution, batches=1)
         return [(name, single, batch) for name in self.experiment.runs for batch in range(resolution.batches)]
 
     def _cost(self, resolution: Resolution, again: bool = False) -> float:
-        rungs = [resolution, *(twin.data for twin in resolution.twins())]
+        rungs = self._rungs(resolution)
         parts = [part for rung in rungs for part in self._parts(rung) if again or part not in self._records]
         return sum(self.engine.cost(self.experiment.runs[name], rung) for name, rung, _ in parts)
 
@@ -132,23 +141,22 @@ class Trial:
         }
         return {name: Record.of_batches(records) for name, records in batches.items()}
 
-    def _measure(self, level: float | None) -> Measurement:
-        steps = np.unique(
-            np.concatenate([self._solution(part).steps for part in self._parts(self.resolution)])
-        )
+    def _measure(
+        self, resolution: Resolution, coarser: Sequence[Twin[Resolution]], level: float | None
+    ) -> Measurement:
+        steps = np.unique(np.concatenate([self._solution(part).steps for part in self._parts(resolution)]))
         times = np.union1d(steps, self._extra_times) if self.engine.has_dense_output else steps
         # The coarsest twins come first, since they fail soonest and cost least.
-        twins = [Twin(s, self._record(rung, times), c) for s, rung, c in self.resolution.twins()[::-1]][::-1]
-        records = self._record(self.resolution, times)
+        twins = [Twin(source, self._record(rung, times), rate) for source, rung, rate in coarser[::-1]][::-1]
+        records = self._record(resolution, times)
         doubts = (
-            self.engine.doubt(
-                self.resolution, record, [twin._replace(data=twin.data[name]) for twin in twins]
-            )
+            self.engine.doubt(resolution, record, [twin._replace(data=twin.data[name]) for twin in twins])
             for name, record in records.items()
+            if twins
         )
         doubt = min(filter(None, doubts), default=None)
         bounds, self._looks = self._bounds(records, twins), self._looks + 1
-        method = str(self.resolution) or self.engine.name
+        method = str(resolution) or self.engine.name
         after = np.searchsorted(steps, times)
         nearby = steps[np.maximum(after - 2, 0)], steps[np.minimum(after + 1, len(steps) - 1)]
 
@@ -169,10 +177,7 @@ class Trial:
         if doubt is not None:
             unknown = np.zeros(history.value.shape)
             unknown[doubt.index :] = np.inf
-            errors = {
-                source: np.nan_to_num(error, nan=0, posinf=np.inf) for source, error in history.errors.items()
-            }
-            history = dataclasses.replace(history, **errors | {doubt.source: errors[doubt.source] + unknown})
+            history = dataclasses.replace(history, **{doubt.source: history.errors[doubt.source] + unknown})
         scales = {name: record.scales for name, record in records.items()}
         return Measurement(times, history, estimate, scales, doubt)
 

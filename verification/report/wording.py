@@ -46,7 +46,7 @@ def _caveats(reading: Reading, has_numbers: bool) -> Iterator[str]:
         yield f"It holds to within {reading.excess:.1g} of its size."
     if reading.second_engine:
         name, agrees = reading.second_engine
-        yield f"The engine {name!r} {'confirms it' if agrees else 'neither confirms nor contradicts it'}."
+        yield f"The engine {name!r} {'shows the same violation' if agrees else 'neither confirms nor contradicts it'}."
     if reading.verdict == Verdict.INCONCLUSIVE and has_numbers and not reading.is_final:
         errors = reading.gap.errors
         source = max(errors, key=lambda source: np.nan_to_num(errors[source]))

@@ -85,9 +85,9 @@ def _window(
         return None
     moments, logs = times[usable], np.log(np.abs(history.value[usable]))
     peaks = _peaks(moments, logs, (history.margin / np.abs(history.value))[usable], after)
-    weights = _at_shares(moments, after) if peaks is None else peaks
+    weights, misplacement = (_at_shares(moments, after), 0.0) if peaks is None else peaks
     places, involved = weights @ moments, weights.any(0)
-    if np.diff(places[:3]).min() <= 0 or places[-1] <= places[2]:
+    if not places[1] < places[2] < places[4]:
         return None
 
     def rate_and_drifts(values: Floats) -> list[float]:
@@ -97,7 +97,8 @@ def _window(
             return (anchors[first] - anchors[last]) / (places[last] - places[first])
 
         within = chord(3, 4) - chord(2, 3) if places[2] < places[3] < places[4] else 0.0
-        return [chord(2, 4), chord(1, 2) - chord(0, 1), chord(2, 4) - chord(1, 2), within]
+        early = chord(1, 2) - chord(0, 1) if places[0] < places[1] else 0.0
+        return [chord(2, 4), early, chord(2, 4) - chord(1, 2), within]
 
     result = derived(rate_and_drifts)
     (early, late, within), (_, late_noise, within_noise) = np.abs(result.value[1:]), result.margin[1:]
@@ -106,10 +107,10 @@ def _window(
     if peaks is None:
         has_settled = ratio <= SETTLING and within <= late + late_noise + within_noise + noise
         drift = max(late * max(1, min(ratio, SETTLING) / (1 - min(ratio, SETTLING))), within - within_noise)
-    else:  # Peaks are located only so well, and their drifts need not shrink.
-        has_settled, drift = True, max(late, within, early / 2)
+    else:  # With several frequencies the drifts need not shrink.
+        has_settled, drift = True, max(late, within, early / 2) + misplacement / (places[4] - places[2])
     rate = dataclasses.replace(result[0], drift=drift * (SAFETY if has_settled else UNSETTLED))
-    creeps = has_settled and ratio > 0.3
+    creeps = peaks is None and has_settled and ratio > 0.3
     if creeps:  # The limit lies on one side only.
         half = rate.drift / 2
         rate = dataclasses.replace(rate, value=rate.value + np.sign(result.value[2]) * half, drift=half)
@@ -125,8 +126,11 @@ def _at_shares(times: Floats, after: float) -> Floats:
     return 1.0 * (nearest[:, None] == np.arange(len(times)))
 
 
-def _peaks(times: Floats, logs: Floats, errors: Floats, after: float) -> Floats | None:
-    """The same for five peaks above the trend, located by parabolas; None unless the curve oscillates."""
+def _peaks(times: Floats, logs: Floats, errors: Floats, after: float) -> tuple[Floats, float] | None:
+    """The same for five peaks above the trend, located by parabolas, with the error of their heights.
+
+    It is None unless the curve oscillates.
+    """
     from scipy.signal import find_peaks
 
     length = times[-1] - after
@@ -146,14 +150,17 @@ def _peaks(times: Floats, logs: Floats, errors: Floats, after: float) -> Floats 
         return None
     # With several frequencies only the highest peaks lie on the envelope.
     highest = [group[np.argmax(level[group])] for group in np.array_split(found, min(len(found), 8))]
-    chosen = [highest[round(share * (len(highest) - 1))] for share in (0, 0.3, 0.6, 0.8, 1)]
-    weights = np.zeros((5, len(times)))
-    for row, index in zip(
-        weights, chosen if len(highest) > 3 else [*highest, *highest[-1:] * 2], strict=True
-    ):
+    shares = (0, 0.3, 0.6, 0.8, 1) if len(highest) > 3 else (0, 0, 0.5, 0.5, 1)
+    chosen, weights = (
+        np.array([highest[round(share * (len(highest) - 1))] for share in shares]),
+        np.zeros((5, len(times))),
+    )
+    for row, index in zip(weights, chosen, strict=True):
         near = slice(index - 1, index + 2)
         offsets = (times[near] - times[index]) / (times[index + 1] - times[index - 1])
         inverse = np.linalg.inv(np.vander(offsets))
         curvature, tilt, _ = inverse @ level[near]
         row[near] = np.vander([-tilt / (2 * curvature)], 3)[0] @ inverse
-    return weights if len(highest) > 3 else weights[[0, 1, 2, 2, 2]]
+    # The level drops like h² to the neighbours of a peak, and a parabola through them errs like h³.
+    drops = level[chosen] - np.minimum(level[chosen - 1], level[chosen + 1])
+    return weights, float(np.sum(drops[[2, 4]] ** 1.5)) / 4

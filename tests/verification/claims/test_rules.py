@@ -87,7 +87,7 @@ class TestTheMostExactEngineDecides:
 
     def test_a_refutation_names_the_engine_that_confirms_it(self):
         finding = v.check(v.Bound("variance", at_least=0.6), Linear(), G(0, 1), t_end=2)
-        assert "'exact' confirms it" in finding.evidence[0].summary
+        assert "'exact' shows the same violation" in finding.evidence[0].summary
 
     def test_a_second_engine_that_contradicts_a_refutation_leaves_it_open(self, monkeypatch):
         run = v.Moments.run
