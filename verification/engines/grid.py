@@ -176,7 +176,7 @@ class Grid(Engine[Cells]):
         """Its coarsest twin runs first, and may take only so many steps that the whole ladder stays in budget."""
         axes, no_pilot = max(run.law.dim for run in runs), Pilot(1, np.empty(0), 1, 0)
         cells = Cells(self.cells or FIRST_CELLS[axes], axes, no_pilot)
-        for attempts_left in reversed(range(3 if axes == 1 else 2 if axes == 2 else 1)):
+        for attempts_left in reversed(range(max(1, min(4 - axes, round(seconds))))):
             count = cells.twins()[-1].data.count
             one_step = dataclasses.replace(cells, pilot=no_pilot._replace(count=count))
             most = int(3 * seconds / sum(self.cost(run, one_step) for run in runs)) + 24

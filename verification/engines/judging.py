@@ -65,16 +65,16 @@ def on_first_that_decides(question: Question, setting: Setting, engines: Sequenc
 def _with_second_opinion(
     question: Question, setting: Setting, first: Outcome, engines: Sequence[Engine]
 ) -> list[Outcome]:
-    """One coarse run of the next engine usually shows the same violation. Only otherwise does it need error bars."""
+    """One coarse run of the next engine, and its error bars only if that run seems to contradict the first."""
     for engine in engines:
         with contextlib.suppress(*CANNOT_RUN):
             trial = _trial(question, setting, engine, is_second=True)
-            agrees = question.read(trial.glance(), setting).verdict == Verdict.REFUTED
-            if not agrees:
+            second = question.read(trial.glance(), setting)
+            if second.verdict == Verdict.SUPPORTED and second.excess < first.reading.excess:
                 second = _read(question, setting, trial)
                 if second.contradicts(first.reading):
                     return [first, Outcome(engine.name, second)]
-                agrees = second.verdict == Verdict.REFUTED
+            agrees = second.verdict == Verdict.REFUTED
             return [
                 first._replace(
                     reading=dataclasses.replace(first.reading, second_engine=(engine.name, agrees))

@@ -151,10 +151,8 @@ def _peaks(times: Floats, logs: Floats, errors: Floats, after: float) -> tuple[F
     # With several frequencies only the highest peaks lie on the envelope.
     highest = [group[np.argmax(level[group])] for group in np.array_split(found, min(len(found), 8))]
     shares = (0, 0.3, 0.6, 0.8, 1) if len(highest) > 3 else (0, 0, 0.5, 0.5, 1)
-    chosen, weights = (
-        np.array([highest[round(share * (len(highest) - 1))] for share in shares]),
-        np.zeros((5, len(times))),
-    )
+    chosen = np.array([highest[round(share * (len(highest) - 1))] for share in shares])
+    weights = np.zeros((5, len(times)))
     for row, index in zip(weights, chosen, strict=True):
         near = slice(index - 1, index + 2)
         offsets = (times[near] - times[index]) / (times[index + 1] - times[index - 1])
