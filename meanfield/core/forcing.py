@@ -60,7 +60,7 @@ class Forcing:
     def longest_step(self) -> float:
         """The longest fixed step that neither steps over a pulse nor aliases an oscillation.
 
-        It is half the width of the narrowest peak at half its height, which is a quarter of a sine's period.
+        It is half the width of the narrowest peak at half its height, at most a quarter of a sine's period.
         A jump sets no limit: its error is of first order, and shows when the step is halved.
         """
         limits = [math.inf]
@@ -81,7 +81,7 @@ def find_forcing(model: Model, law: Law, t_end: float, least_share: float = 0.01
 
     >>> import meanfield as mf
     >>> class Shaken(mf.Model):
-    ...     def drift(self, t, z, field): return jnp.sin(2000 * jnp.pi * t) - z
+    ...     def drift(self, t, z, field): return jnp.cos(2000 * jnp.pi * t) - z
     ...     def noise(self, t, z, field): return 1
     >>> round(find_forcing(Shaken(), mf.Gaussian(0, 1), t_end=1).longest_step(), 5)
     0.00025

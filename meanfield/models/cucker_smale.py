@@ -11,6 +11,8 @@ from meanfield.runtime.arguments import number
 
 
 class Bird(NamedTuple):
+    """The position x and the velocity v."""
+
     x: Array
     v: Array
 

@@ -15,6 +15,8 @@ from meanfield.runtime.arguments import function, number
 
 
 class Phase(NamedTuple):
+    """The position theta and the momentum omega."""
+
     theta: Array
     omega: Array
 

@@ -10,6 +10,7 @@ CLAIM_COLOUR = "#c62828"
 
 
 def axes_or_new(ax: "Axes | None") -> "Axes":
+    """`ax`, or the axes of a new figure."""
     if ax is not None:
         return ax
     from matplotlib import pyplot

@@ -37,6 +37,8 @@ REFERENCE_FACTOR = 32
 
 
 class Pairs(NamedTuple):
+    """The state of a coupled run. Checkpoints store these fields by name."""
+
     particles: Clouds
     copies: State
     limit: Limit
@@ -51,6 +53,8 @@ class Pairs(NamedTuple):
 
 
 class CoupledSwarm(eqx.Module):
+    """Steps the particles, their copies and the limit law. `reference_key` seeds a reference cloud."""
+
     swarm: Swarm
     reference_key: Values
 

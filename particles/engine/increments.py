@@ -72,6 +72,7 @@ def centred(draws: Array) -> Array:
 
 
 def centred_gaussian(key: Array, dim: int, n: int) -> Array:
+    """Standard normals `(dim, n)` that sum to zero over the particles."""
     return centred(gaussian(key, dim, n).astype(float))
 
 

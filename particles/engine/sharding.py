@@ -52,6 +52,7 @@ def agreed(mesh: Mesh | None, value: float) -> float:
 
 
 def writes_files(mesh: Mesh | None) -> bool:
+    """Whether this process writes the checkpoint, as only the first of a distributed run does."""
     return mesh is None or not mesh.is_multi_process or jax.process_index() == 0
 
 

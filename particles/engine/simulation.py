@@ -121,6 +121,7 @@ def plan_run(
     batch: int | None = None,
     devices: sharding.Devices = None,
 ) -> Plan:
+    """Check the arguments of `simulate`, and draw the first states."""
     scheme, stepper = find_scheme(scheme)
     traced = prepare_model(model, check_law(law).dim, stepper.terms, f"The scheme {scheme}")
     n, replicas = whole_number("n", n), whole_number("replicas", replicas)
@@ -207,6 +208,7 @@ def run(
 def label_result(
     model: Model, law: Law, plan: Plan, observed: dict[str, Floats], **clouds: State
 ) -> "xarray.Dataset":
+    """The observations and the final `clouds` as a dataset."""
     final = {
         name: (
             ("replica", "particle", "component"),

@@ -16,6 +16,7 @@ _PARITY = np.uint32(0x1BD11BDA)
 
 
 def key(data: Array) -> Array:
+    """The Threefry key of two words, whatever generator JAX defaults to."""
     return jax.random.wrap_key_data(data, impl="threefry2x32")
 
 

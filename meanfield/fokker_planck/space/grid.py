@@ -100,6 +100,7 @@ def centres(n: int) -> Floats:
 
 
 def faces(n: int) -> Floats:
+    """The ends of `n` cells, in the units of `centres`."""
     return centres(n + 1)
 
 
@@ -109,6 +110,7 @@ def along(vector: V, axis: int, ndim: int) -> V:
 
 
 def span(values: Array, axis: int, start: int, stop: int | None) -> Array:
+    """`values[start:stop]` along one axis."""
     return jax.lax.slice_in_dim(values, start, stop, axis=axis)
 
 

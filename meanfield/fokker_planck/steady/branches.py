@@ -65,6 +65,7 @@ def _may_cross_twice(nodes: list[Node]) -> bool:
 
 
 def parameter_axis(size: int) -> Floats:
+    """The unit vector that changes only the parameter, which is the last entry of a point."""
     return np.eye(1, size, size - 1)[0]
 
 

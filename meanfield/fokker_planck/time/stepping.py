@@ -44,6 +44,8 @@ class Unknowns(NamedTuple):
 
 
 class SolverState(NamedTuple):
+    """The unknowns, with what the step control and the host need to know."""
+
     unknowns: Unknowns
     dt: Values
     """The next step to try. The first has length 0, and only measures the stiffness."""
