@@ -169,7 +169,7 @@ def run(
     agreed = functools.partial(sharding.agreed, plan.mesh)
     checkpoint.require_program(traced_step, system, state)
     first = checkpoint.path and one_step(spread, spread.scatter(state))[1][0]
-    chunks, stops, dt = [], inspection_stops(plan.stops), float(plan.swarm.dt)
+    chunks, stops, dt = [], inspection_stops(plan.stops, replicas * n), float(plan.swarm.dt)
     watch = GrowthWatch(plan.swarm.scheme, dt, stops[-1], len(jax.tree.leaves(plan.points)))
     if checkpoint.arrays:
         checkpoint.confirm("first", first)

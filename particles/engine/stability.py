@@ -107,9 +107,13 @@ def _jacobian(drift: Callable[[State], State], z: State, dt: Array) -> Array:
     )
 
 
-def inspection_stops(saved: Floats) -> Floats:
-    """The numbers of the saved steps, with more in any gap longer than 16 steps and a sixteenth of the run."""
-    gap, starts = max(INSPECTIONS, math.ceil(saved[-1] / INSPECTIONS)), np.append(0, saved[:-1])
+def inspection_stops(saved: Floats, particles: int) -> Floats:
+    """The numbers of the saved steps, with more in any gap longer than a sixteenth of the run.
+
+    An inspection costs a few steps, so they stay 16 steps apart, and 128 where the particles are many.
+    """
+    shortest = 16 if particles <= 2**15 else 128
+    gap, starts = max(shortest, math.ceil(saved[-1] / INSPECTIONS)), np.append(0, saved[:-1])
     is_long = saved - starts > gap
     extra = (
         np.arange(start, end, gap)[1:] for start, end in zip(starts[is_long], saved[is_long], strict=True)
