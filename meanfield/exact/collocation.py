@@ -75,9 +75,9 @@ class Step:
         # A jump in time at either end belongs to the neighbouring step.
         margin = min(h / 4, 4 * np.spacing(t + h))
         self.times = np.clip(t + h * tableau.nodes, t + margin, t + h - margin)
-        self._solve = None
+        self._solve, self.operations = None, 0.0
         if jacobian is not None:
-            self._solve = _factor(tableau.eigenvalues, h * jacobian * sizes / sizes[:, None])
+            self._solve, self.operations = _factor(tableau.eigenvalues, h * jacobian * sizes / sizes[:, None])
 
     def predict(self, start: Floats, rate: Floats) -> Floats:
         """The values `(solution, s + 1, unknown)` at the nodes if f were affine, with this rate at the start."""
@@ -157,13 +157,17 @@ class Step:
         return 2 * (self.tableau.vectors @ self._solve(modes).transpose(2, 0, 1)).real * self.sizes
 
 
-def _factor(eigenvalues: np.ndarray, matrix: Floats) -> Callable[[np.ndarray], np.ndarray]:
-    """The map from right sides `(eigenvalue, unknown, solution)` to the x with (I - eigenvalue matrix) x = b."""
+def _factor(eigenvalues: np.ndarray, matrix: Floats) -> tuple[Callable[[np.ndarray], np.ndarray], float]:
+    """The map from right sides `(eigenvalue, unknown, solution)` to the x with (I - eigenvalue matrix) x = b.
+
+    The second result estimates the operations that a sparse factorisation took.
+    """
     if len(matrix) <= LARGEST_DENSE:
-        return np.linalg.inv(np.eye(len(matrix)) - eigenvalues[:, None, None] * matrix).__matmul__
+        return np.linalg.inv(np.eye(len(matrix)) - eigenvalues[:, None, None] * matrix).__matmul__, 0.0
     from scipy import sparse
     from scipy.sparse.linalg import splu
 
     blocks = sparse.kron(sparse.diags_array(eigenvalues), sparse.csc_array(matrix), "csc")
     factors = splu(sparse.eye_array(blocks.shape[0], format="csc") - blocks)
-    return lambda sides: factors.solve(sides.reshape(-1, sides.shape[-1])).reshape(sides.shape)
+    operations = factors.nnz**2 / blocks.shape[0]
+    return lambda sides: factors.solve(sides.reshape(-1, sides.shape[-1])).reshape(sides.shape), operations

@@ -27,6 +27,8 @@ MOST_GROWTH = 6.0
 MOST_SHORTEST_STEPS = 40
 MOST_UNKNOWNS_IF_STIFF = 3000
 MAX_STEPS = 10_000
+OPERATIONS_PER_STEP = 2e6
+"""The linear algebra that takes as long as one step of a small system."""
 POINTS_PER_STEP = 16
 PARTS = 4
 
@@ -156,6 +158,7 @@ class _March:
         h, self.work = end - self.t, self.work + self.system.cost
         sizes = np.abs(self.y) + np.abs(self.gaps).max(0) + h * self.noise / self.tolerance + self._floor
         step = Step(self.tableau, self.t, h, self.jacobian, np.where(self.peaks > 0, sizes, sizes.max()))
+        self.work += step.operations / OPERATIONS_PER_STEP
         values, error, excess = self._solve(step)
         is_forced = h < 2 * shortest and np.isfinite(excess)
         if excess <= 1 and not is_forced and (missed := self._find_missed_event(step, values)):
@@ -241,6 +244,7 @@ class _March:
         self.failures += 1
         if not self.is_small and self.failures % 8 == 0 and len(self.y) <= MOST_UNKNOWNS_IF_STIFF:
             self.jacobian = self._jacobian(self.t, self.y)
+            self.work += self.system.cost * len(self.y) / 200
 
     def _accept(self, step: Step, end: float, values: Floats, error: Floats, is_forced: bool) -> bool:
         """Carry the twins over the step and record it, unless they show that it was too long."""
