@@ -22,6 +22,8 @@ from meanfield.exact.quadrature.variations import CHECKS, PLAIN, Variation
 from meanfield.monitors import Recorder
 from meanfield.runtime.arguments import Floats
 from meanfield.runtime.compilation import compiled
+from meanfield.runtime.jaxprs import run_plainly
+from meanfield.runtime.structure import trace
 
 
 class Unknowns(NamedTuple):
@@ -47,10 +49,11 @@ class GaussianFlow(eqx.Module):
     def rates(self, t: Array, y: Array, variation: Variation) -> Array:
         mu = self._measure(self._unravel(y), variation)
         equation, upper = Equation.of(self.model, t, mu), np.triu_indices(mu.dim)
+        coefficients = trace(lambda flat: flat_coefficients(equation, flat), jnp.zeros(mu.dim))
 
         def component_rates(mean: Array, cov: Array) -> tuple[Array, Array]:
             def drift(flat: Array) -> tuple[Array, tuple[Array, Array]]:
-                velocity, diffusion = flat_coefficients(equation, flat)
+                velocity, diffusion = map(jnp.asarray, run_plainly(coefficients, [flat]))
                 return velocity, (velocity, diffusion)
 
             jacobian, (velocity, diffusion) = jax.jacfwd(drift, has_aux=True)(mean)

@@ -92,6 +92,16 @@ def bind(equation: JaxprEqn, operands: Sequence[ArrayLike]) -> list[ArrayLike]:
     return result if equation.primitive.multiple_results else [result]
 
 
+def run_plainly(program: Program, inputs: Sequence[ArrayLike]) -> list[ArrayLike]:
+    """Run `program` with its calls opened, so that JAX differentiates what it does and no custom rule."""
+
+    def apply(equation: JaxprEqn, operands: list[ArrayLike]) -> list[ArrayLike]:
+        is_call = equation.primitive.name in CALLS
+        return run_plainly(inner_programs(equation)[0], operands) if is_call else bind(equation, operands)
+
+    return walk(program, inputs, apply, lambda constant: constant)
+
+
 def rearrange(equation: JaxprEqn, operands: Sequence[np.ndarray]) -> list[np.ndarray]:
     """The results of an operation in `LAYOUT`, on data of any type. The indices must be numbers."""
     name, operands = equation.primitive.name, list(operands)

@@ -81,13 +81,9 @@ class _Table:
         columns: dict[tuple[int, ...], int] = {}
         indices = [columns.setdefault(term[0], len(columns)) for part in polynomials for term in part]
         starts = np.cumsum([0, *(len(part.terms) for part in polynomials)])
-        # A lone constant or variable is not rounded, so that a comparison with it is sharp.
-        is_copy = [
-            len(p.terms) == 1 and (p.is_constant or p.terms[0][1:] == (1, 1)) and len(p.terms[0][0]) < 2
-            for p in polynomials
-        ]
         numbers = np.reshape([term[1:] for part in polynomials for term in part], (-1, 2))
-        numbers[np.repeat(is_copy, np.diff(starts)).astype(bool), 1] = 0
+        # A copy is not rounded, so that a comparison with it is sharp.
+        numbers[[start for start, part in zip(starts, polynomials, strict=False) if _is_copy(part)], 1] = 0
         self.coefficients, self.moduli, self.sizes = (
             csr_array((data, np.array(indices, int), starts), (len(polynomials), len(columns)))
             for data in (numbers[:, 0].copy(), np.abs(numbers[:, 0]), numbers[:, 1].copy())
@@ -104,6 +100,14 @@ class _Table:
             modulus = np.abs(variables[factor])
             size, error = size * modulus, error * (modulus + errors[factor]) + size * errors[factor]
         return self.moduli @ error + ROUNDING * (self.sizes @ size)
+
+
+def _is_copy(polynomial: Polynomial) -> bool:
+    """Whether it is a lone constant or variable."""
+    if len(polynomial.terms) != 1:
+        return False
+    ((monomial, coefficient, size),) = polynomial.terms
+    return not monomial or len(monomial) == coefficient == size == 1
 
 
 class _Layer:

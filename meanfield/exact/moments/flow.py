@@ -151,16 +151,8 @@ class _Closure:
     def _solve(self, unknowns: Sequence[int], t_end: float, refinement: int, max_steps: int) -> Solution:
         polynomials = [*map(self.equations.rate, unknowns)]
         rates, monitors = (Evaluator(self.algebra, unknowns, part) for part in (polynomials, self.entries))
-        coordinates = [self._coordinates(unknown) for unknown in unknowns]
         # An error may take a variance below 0, where its root would be NaN.
-        lowest = np.array(
-            [
-                0
-                if a and all(a.count(i) % 2 == 0 for i in a) and self.algebra.variables[v].kind is Kind.MOMENT
-                else -np.inf
-                for v, a in zip(unknowns, coordinates, strict=True)
-            ]
-        )
+        lowest = np.array([0 if self._is_even(unknown) else -np.inf for unknown in unknowns])
         system = System(
             lambda t, y: rates.values(t, np.where(y < lowest, -y, y) if rates.layers else y),
             lambda t, y: rates.errors(t, np.where(y < lowest, -y, y)),
@@ -170,26 +162,29 @@ class _Closure:
         )
         is_forced = any(TIME in self.algebra.leaves(v) for part in polynomials for v in part.variables)
         stops = stops_for(self.model, self.law, t_end) if is_forced else np.array([t_end])
-        variances = {
-            i: unknowns.index(v)
-            for i, part in enumerate(self.variances)
-            for v in part.variables & {*unknowns}
-        }
 
         def observe(times: Floats, y: Floats, errors: Floats) -> Recorded:
             y = np.maximum(y, lowest)
-            deviations = {i: np.sqrt(np.abs(y[:, place])) for i, place in variances.items()}
-            ones = np.ones(len(times))
-            spreads = [
-                math.prod((deviations.get(i, 0) for i in a), start=ones * bool(a)) for a in coordinates
-            ]
-            sizes = np.maximum(np.abs(y), np.reshape(spreads, (-1, len(times))).T)
-            scales = monitors.errors(times, y, STRETCH * sizes) / STRETCH
+            scales = monitors.errors(times, y, STRETCH * self._sizes(unknowns, y)) / STRETCH
             return Recorded(
                 *map(self._by_name, (monitors.values(times, y), monitors.errors(times, y, errors), scales))
             )
 
         return Solution(integrate(system, stops, refinement, max_steps), observe)
+
+    def _is_even(self, unknown: int) -> bool:
+        kind, key = self.algebra.variables[unknown]
+        return kind is Kind.MOMENT and all(key.count(i) % 2 == 0 for i in key)
+
+    def _sizes(self, unknowns: Sequence[int], y: Floats) -> Floats:
+        """The natural size of each unknown: at least the product of its coordinates' standard deviations."""
+        sizes = np.abs(y)
+        by_unknown = dict(zip(unknowns, sizes.T, strict=True))
+        deviations = [np.sqrt(sum(by_unknown.get(v, 0) for v in part.variables)) for part in self.variances]
+        for place, coordinates in enumerate(map(self._coordinates, unknowns)):
+            if coordinates:
+                sizes[:, place] = np.maximum(sizes[:, place], math.prod(deviations[i] for i in coordinates))
+        return sizes
 
     def _coordinates(self, unknown: int) -> tuple[int, ...]:
         """Those whose product the unknown is an average of; none for an integral."""

@@ -1,5 +1,6 @@
 """The error bounds of the exact flow hold, also where a quadrature is blind."""
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -148,3 +149,13 @@ def test_a_pulse_that_is_small_beside_the_drift_at_the_start():
     model = model_of(lambda t, z, f: 1.0 * ((t > 9) & (t < 9.001)) - 10 * z)
     flow = mf.exact_flow(model, mf.Gaussian(1e4, 1), t_end=10, times=[9.001])
     assert abs(flow.means[0, 0] + np.expm1(-0.01) / 10) <= flow.means.error[0] < 1e-9
+
+
+def test_a_custom_derivative_does_not_change_the_flow():
+    @jax.custom_vjp
+    def pull(z):
+        return -z
+
+    pull.defvjp(lambda z: (-z, None), lambda _, cotangent: (7 * cotangent,))
+    flow = mf.exact_flow(model_of(lambda t, z, f: pull(z)), mf.Gaussian(1, 1), t_end=1)
+    assert flow.variances[-1].item() == pytest.approx(np.exp(-2))
