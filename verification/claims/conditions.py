@@ -10,13 +10,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.extend.core import JaxprEqn
+from jax.typing import ArrayLike
 
 from meanfield import Measure, Model
 from meanfield.monitors import Monitor
 from meanfield.runtime.arguments import Floats
 from meanfield.runtime.jaxprs import bind, inner_programs, walk
 from verification.statistics import curves
-from verification.statistics.intervals import Estimate
+from verification.statistics.intervals import Estimate, Numbers
 
 
 class _Value(NamedTuple):
@@ -40,8 +41,12 @@ class Signed(eqx.Module):
 
     def __call__(self, model: Model, t: Array, mu: Measure) -> Array:
         program = jax.make_jaxpr(lambda: jnp.asarray(self.condition(model, t, mu)))()
-        (result,) = walk(program, [], _with_room, _Value)
+        (result,) = walk(program, [], _with_room, _constant)
         return jnp.min(result.signed if _is_truth(result.value) else result.value)
+
+
+def _constant(value: ArrayLike) -> _Value:
+    return _Value(jnp.asarray(value))
 
 
 def _is_truth(array: object) -> bool:
@@ -54,7 +59,7 @@ def _with_room(equation: JaxprEqn, operands: Sequence[_Value]) -> list[_Value]:
         all(_is_truth(operand.value) for operand in operands),
     )
     if name == "jit" and any(_is_truth(result.aval) for result in equation.outvars):
-        return walk(inner_programs(equation)[0], operands, _with_room, _Value)
+        return walk(inner_programs(equation)[0], operands, _with_room, _constant)
     values, room = bind(equation, [operand.value for operand in operands]), None
     if name in ("lt", "le", "gt", "ge"):
         room = operands[0].value * 1.0 - operands[1].value
@@ -101,7 +106,7 @@ def until(stop: Stop, history: Estimate) -> Estimate:
         last, following = values[stop.maybe - 1], values[stop.maybe]
         return np.concatenate([values[: stop.maybe], [(1 - stop.share) * last + stop.share * following]])
 
-    errors = {
+    errors: dict[str, Numbers] = {
         source: extended(np.broadcast_to(e, history.value.shape)) for source, e in history.errors.items()
     }
     change = np.abs(history.value[stop.maybe] - history.value[stop.maybe - 1])

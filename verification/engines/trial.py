@@ -150,7 +150,9 @@ class Trial:
         twins = [Twin(source, self._record(rung, times), rate) for source, rung, rate in coarser[::-1]][::-1]
         records = self._record(resolution, times)
         doubts = (
-            self.engine.doubt(resolution, record, [twin._replace(data=twin.data[name]) for twin in twins])
+            self.engine.doubt(
+                resolution, record, [Twin(source, runs[name], rate) for source, runs, rate in twins]
+            )
             for name, record in records.items()
             if twins
         )

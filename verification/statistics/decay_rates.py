@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from meanfield.runtime.arguments import Floats
 from verification.statistics.error_bars import SAFETY
@@ -45,7 +45,7 @@ class Window(NamedTuple):
     quickens: bool
 
 
-def is_resolved(history: Estimate) -> Floats:
+def is_resolved(history: Estimate) -> NDArray[np.bool_]:
     return (history.margin < RESOLVED * np.abs(history.value)) & (np.abs(history.value) > 1e-280)
 
 
@@ -79,7 +79,7 @@ def _are_apart(one: Estimate, other: Estimate) -> bool:
 
 
 def _window(
-    times: Floats, history: Estimate, derived: Derived, usable: Floats, after: float
+    times: Floats, history: Estimate, derived: Derived, usable: NDArray[np.intp], after: float
 ) -> Window | None:
     if len(usable) < 9:
         return None

@@ -113,7 +113,7 @@ def _effect(statistic: Callable[[Data], ArrayLike], means: Data, bounds: Data, v
     The signs of the errors are the binary digits of each entry's index, so that any two entries are moved both
     together and against each other.
     """
-    (arrays, rebuild), total = _arrays(means), 0.0
+    (arrays, rebuild), total = _arrays(means), np.zeros(value.shape)
     for index, bound in enumerate(_arrays(bounds)[0]):
         if not bound.any():
             continue

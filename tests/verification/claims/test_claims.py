@@ -27,17 +27,9 @@ def test_the_decay_rate_of_a_herd(engine, factor, expected):
     assert verdict(claim, Herd(), engine=engine) == expected
 
 
-def test_a_rate_at_the_edge_of_the_tolerance_is_inconclusive():
-    assert verdict(v.DecayRate("variance", equals=1.75 / 1.05), Herd(), budget=0.05) == "inconclusive"
-
-
-def test_a_decay_that_levels_off_is_not_one_exponential():
-    fitted = (
-        v.check(v.DecayRate("variance", equals=1), Linear(sigma=0.5), LINE, t_end=2)
-        .evidence[0]
-        .numbers["measured"]
-    )
-    assert verdict(v.DecayRate("variance", equals=fitted), Linear(sigma=0.5), t_end=2) == "inconclusive"
+def test_a_decay_that_levels_off_has_the_rate_0():
+    claims = (v.DecayRate("variance", equals=rate) for rate in (0, 0.5))
+    assert [verdict(claim, Linear(sigma=0.5), t_end=2) for claim in claims] == ["supported", "refuted"]
 
 
 def twice_the_variance(model, t, mu):
@@ -71,8 +63,10 @@ PAIRS = {
 @pytest.mark.parametrize("kind", PAIRS)
 def test_each_claim_holds_and_its_false_variant_fails_on_every_engine(kind):
     for claim, expected in zip(PAIRS[kind], ("supported", "refuted"), strict=True):
-        finding = v.check(claim, Linear(sigma=0), LINE, t_end=1, engine=["exact", "grid", "particles"])
-        assert [item.verdict for item in finding.evidence] == [expected] * 3, str(finding)
+        finding = v.check(
+            claim, Linear(sigma=0), LINE, t_end=1, engine=["moments", "exact", "grid", "particles"]
+        )
+        assert [item.verdict for item in finding.evidence] == [expected] * 4, str(finding)
 
 
 def test_a_stiff_model_gets_a_shorter_step():
@@ -106,7 +100,7 @@ def test_an_engine_that_cannot_be_trusted_decides_nothing():
         (lambda: verdict(v.Reaches("energy", 1)), "one of .*variance"),
         (lambda: verdict(v.Reaches("variance", 1), engine="fast"), "engine must be one of"),
         (lambda: verdict(v.Reaches("means", 1), law=PLANE), "one number"),
-        (lambda: verdict(v.Identity("means", 0)), "scale"),
+        (lambda: verdict(v.Bound(lambda m, t, mu: mu.mean(lambda z: jnp.exp(1j * z)), at_most=1)), "real"),
         (lambda: v.Bound("variance"), "exactly one of at_most, at_least"),
         (lambda: v.ForAll(lambda x: (x, 1), {}), "def"),
     ],

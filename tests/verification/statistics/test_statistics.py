@@ -6,7 +6,8 @@ from scipy import stats
 import meanfield as mf
 from verification import assumption_4_1, fit_rate, strategies, wasserstein
 from verification.core import rules
-from verification.statistics import intervals
+from verification.statistics import curves, intervals
+from verification.statistics.error_bars import Twin, error_bars
 from verification.statistics.intervals import Estimate
 
 SIZES = np.array([16, 64, 256, 1024])
@@ -50,18 +51,42 @@ def test_bad_rates_name_the_cause(sizes, errors, cause):
 
 
 @pytest.mark.parametrize(
-    ("gap", "margin", "equality", "bound"),
+    ("gap", "errors", "equality", "bound"),
     [
-        (0.01, 0.02, "supported", "supported"),
-        (0.03, 0.01, "supported", "refuted"),
-        (0.04, 0.05, "inconclusive", "inconclusive"),
-        (-0.2, 0.1, "refuted", "supported"),
-        (np.nan, 0.0, "inconclusive", "inconclusive"),
+        (0.001, {"sampling": 0.01}, "supported", "supported"),
+        (0.009, {"sampling": 0.01}, "inconclusive", "inconclusive"),
+        (0.009, {"time_step": 0.01}, "supported", "supported"),
+        (0.0, {"sampling": 0.03}, "inconclusive", "inconclusive"),
+        (-0.2, {"sampling": 0.1}, "refuted", "supported"),
+        (2e-8, {"grid": 1e-8}, "refuted", "refuted"),
+        (np.nan, {}, "inconclusive", "inconclusive"),
     ],
 )
-def test_verdict_rules(gap, margin, equality, bound):
-    estimate = Estimate(gap, sampling=margin / 2, time_step=margin / 2)
-    assert (rules.equals(estimate, 0.05), rules.at_most(estimate, 1)) == (equality, bound)
+def test_verdict_rules(gap, errors, equality, bound):
+    overs = (rules.violation(Estimate(gap, **errors), relation) for relation in ("equals", "at_most"))
+    assert [rules.verdict_on(over, rules.RESOLUTION) for over in overs] == [equality, bound]
+
+
+@pytest.mark.parametrize("order", [0.25, 0.5, 1, 2])
+def test_a_ladder_measures_its_order_and_covers_the_limit(order):
+    fine, *coarser = ([3 + n**-order] for n in (1024, 256, 64))
+    estimate = error_bars(fine, [Twin("finite_n", rung) for rung in coarser])
+    assert estimate.low < 3 < estimate.value
+    # One twin alone assumes order 1/2, and misses a slower bias.
+    assert (error_bars(fine, [Twin("finite_n", coarser[0])]).low < 3) == (order >= 0.5)
+
+
+def test_stated_errors_of_two_entries_do_not_cancel():
+    history, bounds = np.ones((1, 100)), {"grid": np.full(100, 0.01)}
+    assert error_bars(history, statistic=lambda q: q[17] - q[81], bounds=bounds).grid == pytest.approx(0.02)
+
+
+@pytest.mark.parametrize("curve", [lambda t: -np.abs(t - 0.437), lambda t: np.cos(6 * (t - 0.437)) - 1])
+def test_the_rise_between_times_covers_a_peak(curve):
+    times = np.linspace(0, 1, 21)
+    rise = curves.rise_between(times, curve(times), 0)
+    assert 0 <= curve(times[8:10]).max() + rise[8] < 0.05
+    assert not rise[:7].any()
 
 
 def test_the_looks_share_one_error_rate():
