@@ -179,7 +179,7 @@ class Grid(Engine[Cells]):
         for attempts_left in reversed(range(max(1, min(4 - axes, round(seconds))))):
             count = cells.twins()[-1].data.count
             one_step = dataclasses.replace(cells, pilot=no_pilot._replace(cells=count))
-            most = int(3 * seconds / sum(self.cost(run, one_step) for run in runs)) + 24
+            most = int(seconds / sum(self.cost(run, one_step) for run in runs)) + 24
             try:
                 pilots = [self._solve(run, count, "steps", {"work": _work}, most) for run in runs]
                 break
@@ -232,7 +232,7 @@ class _OnGrid(NamedTuple):
 
     def at(self, times: Floats) -> Record:
         pilot, monitors = self.cells.pilot, with_sensitivities(self.run.monitors, unseen)
-        most = int(4 * pilot.steps * max(1, self.cells.count / pilot.cells) ** 2) + 2 * len(times) + 100
+        most = int(2 * pilot.steps * max(1, self.cells.count / pilot.cells) ** 2) + 2 * len(times) + 100
         result = self.engine._solve(self.run, self.cells.count, times, monitors, most)
         values = {name: result[name].sel(time=times, method="nearest").values[None] for name in monitors}
         return record_of(values, self.run.monitors)
