@@ -18,6 +18,7 @@ from meanfield.exact.quadrature.variations import PLAIN, Variation
 from meanfield.exact.solution import Recorded, Solution, refuse_other_terms, stops_for
 from meanfield.monitors import Monitors, Recorder
 from meanfield.runtime.arguments import Floats, number, whole_number
+from meanfield.runtime.compilation import compiled
 from meanfield.runtime.errors import NoExactFlow, explaining
 from meanfield.runtime.marching import saved_times
 from meanfield.runtime.precision import EPSILON, in_float64
@@ -89,7 +90,7 @@ def gaussian_solution(
 
 @in_float64
 def gaussian_refusal(model: Model, law: Law, monitors: Monitors = None) -> str | None:
-    """Why `gaussian_solution` cannot record these monitors, or None if it can. The model is only traced."""
+    """Why `gaussian_solution` cannot record these monitors, or None if it can. Nothing is integrated."""
     try:
         with tracing_advice():
             _survey(model, law, Recorder(model, monitors))
@@ -135,29 +136,42 @@ def _survey(model: Model, law: Law, recorder: Recorder) -> _Survey:
     if (count := len(weights)) > (most := min(MOST_COMPONENTS, 2 * MOST_UNKNOWNS // (dim * (dim + 3)))):
         raise NoExactFlow(f"law has {count} components and the exact flow takes {most}.")
 
-    components = Components.of(weights, means, covs)
+    if any(periods_of(model, dim)):
+        raise _not_gaussian(model)
+    # Compiling the answer spares later calls the tracing of the quadratures.
+    figures, integrals = jax.tree.map(
+        np.asarray, compiled(_read_program, (traced, recorder))(weights, means, covs)
+    )
+    flow = GaussianFlow(traced, recorder, weights, Unknowns(means, covs[:, *np.triu_indices(dim)], integrals))
+    return _Survey(flow, figures[0] + count * dim**3 / 10, figures[1], bool(figures[2]))
 
-    def measure(components: Components) -> MixtureMeasure:
-        return MixtureMeasure.of(components, model.state, objective_of(traced))
 
-    def rates(t: Array, flat: Array, components: Components) -> object:
-        equation = Equation(traced, t, lambda z: traced.field(z, measure(components)))
-        return flat_coefficients(equation, flat), recorder.rates(traced, t, measure(components))
+def _read_program(owner: tuple[Model, Recorder], *arrays: Array) -> tuple[Floats, dict[str, Floats]]:
+    """The figures of a `_Survey`, and zeros in the shape of each `Residual`. Nothing here depends on values."""
+    (model, recorder), components = owner, Components(*arrays)
+    mu = MixtureMeasure.of(components, model.state, objective_of(model))
 
-    program = None if any(periods_of(model, dim)) else trace(rates, 0.0, law.mean, components)
-    if program is None or np.any([part.degree for part in structures_in(program, 1)[:2]] > np.array([1, 0])):
-        raise NoExactFlow(
-            f"{type(model).__name__} has no exact flow: that needs a drift affine in z, noise that ignores z, "
-            "and no periodic coordinate. Use meanfield.moment_flow, meanfield.solve or particles.simulate."
-        )
-    monitors, shapes = jax.make_jaxpr(
-        lambda t, components: recorder.values(traced, t, measure(components)), return_shape=True
-    )(0.0, components)
-    integrals = {name: np.zeros(shapes[name].shape) for name in recorder.residuals}
-    start = Unknowns(means, covs[:, *np.triu_indices(dim)], integrals)
-    flow = GaussianFlow(traced, recorder, weights, start)
+    def rates(t: Array, flat: Array) -> object:
+        equation = Equation(model, t, lambda z: model.field(z, mu))
+        return flat_coefficients(equation, flat), recorder.rates(model, t, mu)
+
+    program = trace(rates, jnp.zeros(()), components.means[0])
+    drift, noise, *_ = structures_in(program, 1)
+    if drift.degree > 1 or noise.degree > 0:
+        raise _not_gaussian(model)
+    monitors, shapes = jax.make_jaxpr(lambda t: recorder.values(model, t, mu), return_shape=True)(
+        jnp.zeros(())
+    )
     is_forced = any(part.degree for part in structures_in(program, 0))
-    return _Survey(flow, operations_in(program) + count * dim**3 / 10, operations_in(monitors), is_forced)
+    integrals = {name: np.zeros(shapes[name].shape) for name in recorder.residuals}
+    return np.array([operations_in(program), operations_in(monitors), is_forced]), integrals
+
+
+def _not_gaussian(model: Model) -> NoExactFlow:
+    return NoExactFlow(
+        f"{type(model).__name__} has no exact flow: that needs a drift affine in z, noise that ignores z, "
+        "and no periodic coordinate. Use meanfield.moment_flow, meanfield.solve or particles.simulate."
+    )
 
 
 def _solve(
