@@ -83,7 +83,8 @@ class MixtureMeasure(Measure):
         return unflatten(self.layout, weights @ (within + between))
 
     def _pairwise(self, kernel: Callable[[State], T]) -> T:
-        if structure_of(kernel, self.zero).degree < math.inf:
+        # Summing in blocks saves memory, but only shifts of equally spaced nodes then measure the error.
+        if self.dim not in rules.EVEN_NODES or structure_of(kernel, self.zero).degree < math.inf:
             return self._mean(kernel)
         return self.nodes()._pairwise(kernel)
 

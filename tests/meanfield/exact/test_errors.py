@@ -54,6 +54,7 @@ AVERAGES = {
         "three coordinates": (average(lambda z: jnp.cos(z[2:5].sum())), np.exp(-1.5), 1e-4),
         "five coordinates": (average(lambda z: jnp.cos(z[:5].sum() / 2)), np.exp(-5 / 8), 0.02),
         "all coordinates": (average(lambda z: jnp.abs(z).sum()), 10 * ROOT, 0.1),
+        "kernel": (lambda m, t, mu: mu.pairwise(lambda z: jnp.abs(z[0] - z[9])), 2**0.5 * ROOT, 0.05),
         "far ball": (MassInBall(1, 1.0), ncx2.cdf(1, 10, 10), 0.01),
     },
 }
