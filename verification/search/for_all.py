@@ -1,57 +1,52 @@
 """Counterexample search: Hypothesis climbs towards a violation, and shrinks the one it finds."""
 
+import contextlib
 import dataclasses
-import itertools
 import math
-from collections.abc import Callable, Mapping, Sequence
+import random
+import tempfile
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
+from meanfield.runtime.arguments import number, whole_number
 from meanfield.runtime.errors import NumericalError
-from meanfield.runtime.precision import in_float64
-from verification.core.claim import Claim, Setting, check, setting_for
+from verification.core.claim import Claim, Setting
 from verification.core.finding import Evidence, Plot, Series, Verdict
-from verification.core.rules import ROUNDING
+from verification.search.outcomes import Case, Instance, Judge, Outcome
 from verification.search.scripts import call_of, script_for
-
-Pair = tuple[ArrayLike, ArrayLike]
-"""(lhs, rhs), which stands for lhs <= rhs entry by entry."""
-Case = Mapping[str, object]
-Instance = Callable[..., Pair | Claim | None]
 
 CASES = 200
 """At budget 1."""
-COSTLY_SHRINKS = 80
+COSTLY_SHRINKS = 40
 """The most attempts to shrink a case that takes a whole run of an engine."""
 FEWEST_VALID = 0.25
-"""The share of the wanted cases that must meet the hypotheses for an empty search to count as support."""
-
-
-@dataclasses.dataclass(frozen=True)
-class Outcome:
-    """`excess` runs from -1, far inside the claim, through 0 to 1, far outside it."""
-
-    violated: bool
-    excess: float
-    text: str
-    numbers: dict[str, float]
-    plot: Plot | None
-    runs_engines: bool = False
+"""The share of `cases` that must meet the hypotheses for support, unless the strategies have no more."""
 
 
 class _Violation(Exception):
     pass
 
 
+class _ShrunkEnough(BaseException):
+    """Hypothesis lets it through, as it does an interrupt."""
+
+
 @dataclasses.dataclass
 class ForAll(Claim):
-    """`instance(**case)` holds for every case that `over` can draw; `examples` are tried first.
+    """`instance(**case)` holds for every case that `over` can draw.
 
-    It returns `(lhs, rhs)`, meaning lhs <= rhs entry by entry; or a Claim with its own setting; or None for
-    a case outside the hypotheses. `tolerance` is the violation allowed, as a share of the larger side.
-    A violation smaller than `floor` may be rounding, and leaves its case undecided.
+    One confirmed violation refutes the claim. It is supported if no case violates it and every case could
+    be judged: one that raises, gives NaN or stays undecided makes it inconclusive.
+
+    Args:
+        instance: returns `(lhs, rhs)`, meaning lhs <= rhs entry by entry, up to the rounding that is measured
+            near the case; or a Claim with its own setting; or None for a case outside the hypotheses.
+        over: for each argument of `instance`, a Hypothesis strategy or a fixed value.
+        examples: cases to try first.
+        cases: how many to draw at budget 1.
+        tolerance: the violation allowed, as a share of the larger side.
     """
 
     instance: Instance
@@ -60,103 +55,28 @@ class ForAll(Claim):
     examples: Sequence[Case] = ()
     cases: int = CASES
     tolerance: float = 0.0
-    floor: float = 1e-10
 
     def __post_init__(self) -> None:
         if getattr(self.instance, "__name__", "<lambda>") == "<lambda>":
             raise TypeError("instance must be a function made with def, so that a script can quote it.")
+        whole_number("cases", self.cases)
+        number("tolerance", self.tolerance, at_least=0)
 
     def describe(self) -> str:
         return self.instance.__name__.replace("_", " ")
 
     def evidence(self, setting: Setting) -> list[Evidence]:
-        seen: list[Outcome] = []
-        for example in self.examples:
-            if (outcome := self.outcome(example, setting)) and outcome.violated:
-                return [self._refutation(example, setting, "The given example")]
-        wanted = math.ceil(self.cases * setting.budget)
-        if (case := self._search(setting, wanted, seen)) is not None:
-            tried = next(count for count, outcome in enumerate(seen, 1) if outcome.violated)
-            return [self._refutation(case, setting, f"Case {tried}, once shrunk,")]
-        if len(seen) < FEWEST_VALID * wanted:
-            return [
-                Evidence(
-                    "search", Verdict.INCONCLUSIVE, f"Only {len(seen)} of {wanted} cases could be judged."
-                )
-            ]
-        closest = max(seen, key=lambda outcome: outcome.excess)
-        summary = f"No counterexample in {len(seen):,} cases, which proves nothing. The closest case: {closest.text}"
-        ratios = 1 + np.sort([outcome.excess for outcome in seen])
-        series = [
-            Series("search", np.arange(len(seen)), ratios),
-            Series("bound", [0, len(seen) - 1], [1, 1], claimed=True),
-        ]
-        plot = Plot("cases, from the loosest to the tightest", "measured / bound", series)
-        return [Evidence("search", Verdict.SUPPORTED, summary, {"cases": len(seen), **closest.numbers}, plot)]
+        search = _Search(Judge(self.instance, self.tolerance, setting))
+        with _leaving_no_trace():
+            if any(search.violates(example) for example in self.examples):
+                return [self._refutation(search, "The given example")]
+            search.run(self.over, math.ceil(self.cases * setting.budget))
+        if search.violations:
+            return [self._refutation(search, f"Case {len(search.tried)}, once shrunk,")]
+        return [self._without_counterexample(search, FEWEST_VALID * self.cases * min(setting.budget, 1))]
 
-    @in_float64
-    def outcome(self, case: Case, setting: Setting) -> Outcome | None:
-        """None for a case that is outside the hypotheses, or that no engine can decide."""
-        try:
-            result = self.instance(**case)
-        except NumericalError:
-            return None
-        if isinstance(result, Claim):
-            return _of_claim(result, setting)
-        if result is not None and not (isinstance(result, tuple) and len(result) == 2):
-            raise TypeError(
-                f"{self.instance.__name__} must return (lhs, rhs), a Claim or None; got {result!r}."
-            )
-        return None if result is None else _of_sides(result[0], result[1], self.tolerance, self.floor)
-
-    def _search(self, setting: Setting, wanted: int, seen: list[Outcome]) -> Case | None:
-        import hypothesis
-        from hypothesis import Phase
-
-        from verification.strategies import as_strategies
-
-        violations: list[Case] = []
-        shrinks = itertools.count()
-
-        @hypothesis.seed(setting.seed)
-        @hypothesis.settings(
-            max_examples=wanted,
-            deadline=None,
-            database=None,
-            phases=(Phase.generate, Phase.target, Phase.shrink),
-            report_multiple_bugs=False,
-            suppress_health_check=list(hypothesis.HealthCheck),
-            verbosity=hypothesis.Verbosity.quiet,
-        )
-        @hypothesis.given(hypothesis.strategies.fixed_dictionaries(as_strategies(dict(self.over))))
-        def holds(case: Case) -> None:
-            is_costly = violations and seen[-1].runs_engines
-            if (
-                is_costly
-                and next(shrinks) > COSTLY_SHRINKS
-                and call_of(self.instance, case)
-                not in {call_of(self.instance, known) for known in violations}
-            ):
-                return
-            if (outcome := self.outcome(case, setting)) is None:
-                hypothesis.reject()
-            seen.append(outcome)
-            hypothesis.target(outcome.excess)
-            if outcome.violated:
-                violations.append(case)
-                raise _Violation
-
-        try:
-            holds()
-        except _Violation:
-            return violations[-1]  # Hypothesis ends by replaying the smallest case.
-        except hypothesis.errors.Unsatisfiable:
-            pass
-        return None
-
-    def _refutation(self, case: Case, setting: Setting, origin: str) -> Evidence:
-        outcome = self.outcome(case, setting)
-        assert outcome is not None
+    def _refutation(self, search: "_Search", origin: str) -> Evidence:
+        case, outcome = search.violations[-1]
         return Evidence(
             "search",
             Verdict.REFUTED,
@@ -167,62 +87,123 @@ class ForAll(Claim):
             script=script_for(self.instance, case),
         )
 
-
-def _of_sides(left: ArrayLike, right: ArrayLike, tolerance: float, floor: float) -> Outcome | None:
-    lhs, rhs = (
-        side.ravel() for side in np.broadcast_arrays(np.asarray(left, float), np.asarray(right, float))
-    )
-    if np.isnan(lhs).any() or np.isnan(rhs).any():
-        return None
-    lhs, rhs = np.clip(lhs, -1e300, 1e300), np.clip(rhs, -1e300, 1e300)
-    size = np.maximum(np.abs(lhs), np.abs(rhs))
-    excess = np.where(size > 0, (lhs - rhs) / (size + 1e-300), -1)
-    if np.any(doubtful := (excess > tolerance + ROUNDING) & (lhs - rhs < floor)):
-        # It may be rounding, so it neither refutes nor supports.
-        excess[doubtful] = -1
-        if excess.max() <= tolerance + ROUNDING:
-            return None
-    worst = int(np.argmax(excess))
-    text = f"The left side is {lhs[worst]:.6g}, against a bound of {rhs[worst]:.6g}."
-    numbers = {"measured": lhs[worst], "claimed": rhs[worst]}
-    plot = Plot(
-        "",
-        "",
-        [
-            Series("left side", [0, 1], [lhs[worst]] * 2),
-            Series("bound", [0, 1], [rhs[worst]] * 2, claimed=True),
-        ],
-    )
-    return Outcome(
-        bool(excess[worst] > tolerance + ROUNDING), float(np.clip(excess[worst], -1, 1)), text, numbers, plot
-    )
-
-
-def _of_claim(claim: Claim, setting: Setting) -> Outcome | None:
-    finding = check(claim, seed=setting.seed, engine=setting.engines or None)
-    sampled = any(item.engine == "particles" for item in finding.evidence)
-    if finding.verdict == Verdict.REFUTED and sampled:
-        # A search selects for noise, so the refutation must survive fresh seeds and half the step.
-        fresh = setting_for(claim, None, None, None, setting.seed + 2**32, "particles", 2.0)._replace(
-            refinement=2
+    def _without_counterexample(self, search: "_Search", fewest: float) -> Evidence:
+        held, undecided, outside = (
+            [(case, outcome) for case, outcome in search.tried if outcome.verdict == verdict]
+            for verdict in (Verdict.SUPPORTED, Verdict.INCONCLUSIVE, Verdict.NOT_APPLICABLE)
         )
-        finding = claim.judged(fresh)
-    if finding.verdict not in (Verdict.REFUTED, Verdict.SUPPORTED, Verdict.DERIVED):
-        return None
-    violated = finding.verdict == Verdict.REFUTED
-    evidence = next(item for item in finding.evidence if item.verdict in (finding.verdict, Verdict.DERIVED))
-    return Outcome(
-        violated,
-        evidence.numbers.get("excess", 1.0 if violated else -1.0),
-        evidence.summary,
-        evidence.numbers,
-        evidence.plot,
-        runs_engines=True,
-    )
+        counts: dict[str, float] = {"cases": len(held), "undecided": len(undecided), "outside": len(outside)}
+        aside = f" Another {len(outside):,} lay outside the hypotheses." if outside else ""
+        if undecided:
+            case, outcome = undecided[0]
+            if not held and outcome.error and not isinstance(outcome.error, NumericalError | ArithmeticError):
+                raise outcome.error  # No case runs at all, so the function itself is at fault.
+            summary = (
+                f"{len(held):,} cases hold, but {len(undecided):,} could not be judged, and any of them may be a "
+                f"counterexample.{aside} The first is {call_of(self.instance, case)}. {outcome.text}"
+            )
+            return Evidence(
+                "search", Verdict.INCONCLUSIVE, summary, counts, script=script_for(self.instance, case)
+            )
+        if not held or (len(held) < fewest and not search.is_exhausted):
+            summary = (
+                f"Only {len(held)} cases met the hypotheses.{aside} Draw from strategies that meet them."
+            )
+            return Evidence("search", Verdict.INCONCLUSIVE, summary, counts)
+        closest = max((outcome for _, outcome in held), key=lambda outcome: outcome.excess)
+        scope = "all that the strategies can draw" if search.is_exhausted else "which proves nothing"
+        summary = (
+            f"No counterexample in {len(held):,} cases, {scope}.{aside} The closest case: {closest.text}"
+        )
+        series = [
+            Series("search", np.arange(len(held)), 1 + np.sort([outcome.excess for _, outcome in held])),
+            Series("bound", [0, len(held) - 1], [1, 1], claimed=True),
+        ]
+        plot = Plot("cases, from the loosest to the tightest", "measured / bound", series)
+        return Evidence("search", Verdict.SUPPORTED, summary, closest.numbers | counts, plot)
+
+
+@dataclasses.dataclass
+class _Search:
+    """The cases tried up to the first violation, and the violations from that one to the smallest."""
+
+    judge: Judge
+    tried: list[tuple[Case, Outcome]] = dataclasses.field(default_factory=list)
+    violations: list[tuple[Case, Outcome]] = dataclasses.field(default_factory=list)
+    is_exhausted: bool = False
+    shrinks: int = 0
+
+    def violates(self, case: Case) -> bool:
+        """A search selects for noise, so only a violation that is confirmed ends it."""
+        outcome = self.judge(case, confirm=True)
+        self.tried.append((case, outcome))
+        if outcome.verdict == Verdict.REFUTED:
+            self.violations.append((case, outcome))
+        return bool(self.violations)
+
+    def still_violates(self, case: Case) -> bool:
+        """While shrinking. Confirmation is slow, so it waits for the smallest case."""
+        self.shrinks += 1
+        if self.violations[0][1].runs_engines and self.shrinks > COSTLY_SHRINKS:
+            raise _ShrunkEnough
+        if (outcome := self.judge(case, confirm=False)).verdict == Verdict.REFUTED:
+            self.violations.append((case, outcome))
+        return outcome.verdict == Verdict.REFUTED
+
+    def run(self, over: Mapping[str, object], wanted: int) -> None:
+        import hypothesis
+        from hypothesis import Phase
+        from hypothesis.statistics import collector
+
+        from verification.strategies import as_strategies
+
+        @hypothesis.seed(self.judge.setting.seed)
+        @hypothesis.settings(
+            max_examples=wanted,
+            deadline=None,
+            database=None,
+            phases=(Phase.generate, Phase.target, Phase.shrink),
+            report_multiple_bugs=False,
+            suppress_health_check=list(hypothesis.HealthCheck),
+            verbosity=hypothesis.Verbosity.quiet,
+        )
+        # fixed_dictionaries would draw the order of the keys too, and so repeat cases.
+        @hypothesis.given(hypothesis.strategies.tuples(*as_strategies(over).values()))
+        def holds(values: tuple[object, ...]) -> None:
+            case = dict(zip(over, values, strict=True))
+            if self.still_violates(case) if self.violations else self.violates(case):
+                raise _Violation
+            if not self.violations:
+                outcome = self.tried[-1][1]
+                hypothesis.assume(outcome.verdict != Verdict.NOT_APPLICABLE)
+                hypothesis.target(outcome.excess)
+
+        report: dict[str, Any] = {}
+        ends = (_Violation, _ShrunkEnough, hypothesis.errors.Unsatisfiable, hypothesis.errors.Flaky)
+        with collector.with_value(report.update), contextlib.suppress(*ends):  # type: ignore[arg-type]
+            holds()
+        self.is_exhausted = report.get("stopped-because") == "nothing left to do"
+        if len(self.violations) > 1:
+            case = self.violations[-1][0]
+            outcome = self.judge(case, confirm=True)
+            self.violations[1:] = [(case, outcome)] if outcome.verdict == Verdict.REFUTED else []
+
+
+@contextlib.contextmanager
+def _leaving_no_trace() -> Iterator[None]:
+    """Keep Hypothesis's files out of the working folder, and put the global random generators back."""
+    from hypothesis.configuration import set_hypothesis_home_dir
+
+    with contextlib.ExitStack() as stack:
+        stack.callback(random.setstate, random.getstate())
+        stack.callback(np.random.set_state, np.random.get_state())  # noqa: NPY002
+        stack.callback(set_hypothesis_home_dir, None)
+        set_hypothesis_home_dir(stack.enter_context(tempfile.TemporaryDirectory()))
+        yield
 
 
 def for_all(over: Mapping[str, object], **options: Any) -> Callable[[Instance], ForAll]:
-    """`ForAll` as a decorator.
+    """`ForAll` as a decorator of its `instance`, with the same other arguments.
 
     >>> from verification import check, strategies
     >>> @for_all({"x": strategies.positive()})

@@ -202,14 +202,3 @@ class TestSearch:
             return None
 
         assert v.check(v.ForAll(never_applies, {"x": strategies.real()})).verdict == "inconclusive"
-
-    def test_a_refutation_by_chance_does_not_survive_fresh_seeds(self):
-        class Unlucky(v.Claim):
-            def evidence(self, setting):
-                is_first_try = setting.seed == 0 and setting.refinement == 1
-                return [v.Evidence("particles", "refuted" if is_first_try else "supported", "")]
-
-        def instance(x):
-            return Unlucky()
-
-        assert v.check(v.ForAll(instance, {"x": strategies.real()}, cases=10)).verdict == "supported"

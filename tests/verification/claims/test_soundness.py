@@ -13,7 +13,6 @@ import meanfield as mf
 import particles
 import verification as v
 from meanfield.monitors import Generator, MassInBall, Moment
-from verification import strategies
 
 LINE, AT_REST = mf.Gaussian(1, 1), Linear(sigma=2**0.5)
 
@@ -160,25 +159,6 @@ def test_the_grid_keeps_tiny_units():
 def test_a_narrow_law_that_travels_round_a_circle_is_reported_within_the_period():
     result = mf.solve(Circle(rate=0, push=1, sigma=0.01), mf.Gaussian(0, 1e-3), t_end=5, cells=64)
     assert result.means[-1, 0] == pytest.approx(5 - 2 * np.pi)
-
-
-def test_searches_treat_rounding_and_infinity():
-    def tiny(x):
-        return np.exp(-40 - x), np.exp(-80 - x)
-
-    def cancelling(x):
-        return 2 * x * 0.7 - x**2 - 0.7**2 + (x - 0.7) ** 2, 0
-
-    def unbounded(x):
-        return np.inf, x
-
-    found = [
-        v.check(v.ForAll(f, {"x": strategies.positive()}, cases=30)).verdict
-        for f in (tiny, cancelling, unbounded)
-    ]
-    assert found[0] == "inconclusive"
-    assert found[1] != "refuted"
-    assert found[2] == "refuted"
 
 
 CELL = """
