@@ -26,3 +26,10 @@ def erratum(claim: Claim, statement: str, *, typo: bool = False, **changes: Any)
         "note": "",
     }
     return [known_false(printed, typo=typo), dataclasses.replace(claim, **text | changes)]
+
+
+def stronger_reading(claim: Claim) -> Entry:
+    """A false statement that a reader could take from a paper, but that its authors did not make."""
+    return Entry(
+        dataclasses.replace(claim, source="A stronger statement than the paper makes"), "stronger reading"
+    )

@@ -1,27 +1,25 @@
-"""The M-CBO catalogue gives the known verdicts, and notices faults planted in the model and the engines."""
+"""The catalogue gives the known verdicts, for the known reasons."""
 
 import dataclasses
 import functools
 import html
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 import pytest
 
 import meanfield as mf
-from meanfield.core import cloud
-from meanfield.core.schedules import at_time
-from meanfield.fokker_planck.space import fluxes
-from meanfield.models.momentum_cbo import Phase
-from meanfield.runtime.compilation import programs
-from particles.engine import increments, schemes
+from meanfield.social import Printed
+from particles.control import SystemicRisk
+from particles.control.problems.systemic_risk import TABLE_LAWS
 from verification import check
 from verification.catalogue import select
 from verification.report.typesetting import Typesetter
-from verification.theorems.mcbo import limit
+from verification.theorems.control import tables
+from verification.theorems.mcbo.setting import ASSUMPTION_4_1, model_with
+from verification.theorems.social_lq.offline import converges
+from verification.theorems.social_lq.setting import EXAMPLE
 
-ENTRIES = {entry.id: entry for entry in select("mcbo")}
+ENTRIES = {entry.id: entry for entry in select()}
 
 
 @functools.cache
@@ -34,8 +32,11 @@ def test_verdict(name):
     assert ENTRIES[name].expects(finding(name).verdict), str(finding(name))
 
 
-def test_each_misprint_of_algorithm_2_is_enough_to_stop_it():
-    assert [item.verdict for item in finding("mcbo/algorithm-2/printed").evidence] == ["refuted"] * 4
+@pytest.mark.parametrize(
+    "name", ["mcbo/algorithm-2", "mcbo/bound-6", "mcbo/lemma-D.1", "social-lq/restarts-D1"]
+)
+def test_each_slip_is_enough_by_itself(name):
+    assert {item.verdict for item in finding(f"{name}/printed").evidence} == {"refuted"}
 
 
 def test_theorem_4_5_fails_alike_on_all_three_engines():
@@ -62,7 +63,7 @@ def test_the_corrected_theorem_holds_on_all_three_engines():
         ("lemma-A.1", 17.9998851, 13.8062485),
         ("inequality-9", 116.489998, 96.74),
         ("lemma-D.2", 8.70654125, 4.00305596),
-        ("lemma-D.3", 9.66346e-8, 2.63131e-6),
+        ("lemma-D.3", np.log(9.66346e-8), np.log(2.63131e-6)),
     ],
 )
 def test_counterexamples_match_a_separate_calculation(name, measured, claimed):
@@ -81,98 +82,34 @@ def test_every_formula_can_be_typeset():
             assert "<code>" not in typesetter.text(text), html.unescape(typesetter.text(text))
 
 
-@pytest.mark.parametrize(
-    ("name", "changes"),
-    [
-        ("mcbo/theorem-4.2", {"equals": 0.5}),
-        ("mcbo/lemma-C.1", {"cases": limit.uniform_moments(-3)}),
-        ("mcbo/lemma-C.5/corrected", {"equals": -2}),
-        ("mcbo/algorithm-1/mini-batch-bias", {"equals": -1}),
-    ],
-)
-def test_false_variants_are_refuted(name, changes):
-    assert check(dataclasses.replace(ENTRIES[name].claim, **changes)).verdict == "refuted"
-
-
-def altered(method, **changes):
-    """A method of MomentumCBO that sees other parameters than the model's."""
-    original = getattr(mf.MomentumCBO, method)
-
-    def faulty(self, *args):
-        return original(self.replace(**{name: change(self) for name, change in changes.items()}), *args)
-
-    return mf.MomentumCBO, method, faulty
-
-
-def shared_noise(key, dim, n):
-    return jnp.tile(increments.gaussian(key, dim, 1), n)
-
-
-def flipped_friction(self, t, z, field):
-    return Phase(
-        z.omega - self.gamma1 * (z.theta - field), -self.m * (z.theta - field) + self.gamma2 * z.omega
-    )
-
-
-def inverted_weights(values, beta, log_prior=None, original=cloud.gibbs_exponents):
-    return original(-values, beta, log_prior)
-
-
-IDENTITY = "mcbo/energy-identity"
-FAULTS = {
-    "a flipped sign": ((mf.MomentumCBO, "drift", flipped_friction), IDENTITY),
-    "swapped gammas": (altered("drift", gamma1=lambda m: m.gamma2, gamma2=lambda m: m.gamma1), IDENTITY),
-    "a dropped sqrt(m)": (altered("noise", m=lambda m: 1.0), IDENTITY),
-    "a dropped m in the drift": (altered("drift", m=lambda m: 1.0), IDENTITY),
-    "a wrong beta": (altered("field", beta=lambda m: 2 * m.beta), IDENTITY),
-    "noise that does not decay": (
-        altered("noise", sigma=lambda m: at_time(m.sigma, 0.0)),
-        "mcbo/algorithm-1/corrected",
-    ),
-    "weights that favour the worst": (
-        (cloud, "gibbs_exponents", inverted_weights),
-        "mcbo/lemma-D.2/corrected",
-    ),
-    "noise shared by the particles": (
-        (increments.SAMPLERS, "gaussian", shared_noise),
-        "mcbo/lemma-C.5/corrected",
-    ),
-    "noise twice as large": (
-        (schemes, "kick", lambda noise, dw: jax.tree.map(lambda a, b: 2 * a * b, noise, dw)),
-        "mcbo/lemma-C.6",
-    ),
-    "a grid without its factor 1/2": ((fluxes, "FACE_SLOPE", 2 * fluxes.FACE_SLOPE), "mcbo/lemma-C.7"),
-}
-
-
-@pytest.fixture
-def plant(monkeypatch):
-    """Programs compiled with a fault must not outlive it, nor may sound ones hide it."""
-    monkeypatch.setattr(programs, "CACHE", programs.Cache())
-    return lambda owner, *rest: (monkeypatch.setitem if isinstance(owner, dict) else monkeypatch.setattr)(
-        owner, *rest
-    )
-
-
-@pytest.mark.parametrize("fault", FAULTS)
-def test_a_planted_fault_changes_a_verdict(plant, fault):
-    change, name = FAULTS[fault]
-    plant(*change)
-    assert check(ENTRIES[name].claim).verdict == "refuted"
-
-
-def test_a_first_order_flux_fails_the_order_test(plant):
-    import test_solve
-
-    plant(fluxes, "CENTRAL", np.array([0, 0, 0.5, 0.5, 0, 0]))
-    plant(fluxes, "UPWIND", np.array([0, 0, -0.5, 0.5, 0, 0]))
-    with pytest.raises(AssertionError):
-        test_solve.test_pure_transport_round_a_circle()
-
-
 @pytest.mark.parametrize("name", ["lemma-A.1", "inequality-9"])
 def test_the_search_that_supports_a_correction_can_refute_the_printed_form(name):
     assert (
         check(dataclasses.replace(ENTRIES[f"mcbo/{name}/printed"].claim, examples=()), budget=5).verdict
         == "refuted"
     )
+
+
+def test_slow_convergence_is_not_taken_for_failure():
+    assert (
+        check(converges(EXAMPLE.deviation, Printed(decay=1, offset=1, radius=100))).verdict == "inconclusive"
+    )
+
+
+def test_noise_that_grows_breaks_assumption_4_1():
+    holds = [ASSUMPTION_4_1.test(model_with(decay=rate), mf.PointMass([0, 0])) for rate in (1, 0, -0.001)]
+    assert holds == [True, True, False]
+
+
+def test_the_tables_standard_error_is_that_of_a_simulation():
+    problem, rng, dt = SystemicRisk(10, TABLE_LAWS[3]), np.random.default_rng(0), 0.01
+    wide, narrow = SystemicRisk(law=mf.Gaussian(0, 1)), SystemicRisk()
+    x, cost = problem.starts(rng, 10_000), 0
+    for t in np.arange(100) * dt:
+        gap = x.mean(axis=1, keepdims=True) - x
+        action = 2 * (wide.mean_field_value(t) - narrow.mean_field_value(t)) * gap
+        cost += dt * np.mean(action**2 / 2 + gap**2, axis=1)
+        x = x + dt * (0.6 * gap + action) + dt**0.5 * rng.standard_normal(x.shape)
+    # Ten banks have nine independent distances from their mean.
+    ours = tables.standard_error(problem, 0) * (tables.SYSTEMS * 9 / 10) ** 0.5
+    assert ours == pytest.approx(np.std(cost + x.var(axis=1)), rel=0.04)

@@ -1,4 +1,4 @@
-"""Each classical claim holds, and its false variant is refuted."""
+"""What the classical claims rest on."""
 
 import dataclasses
 
@@ -11,14 +11,6 @@ from meanfield.free_energy import dissipation, free_energy
 from verification import check
 from verification.catalogue import select
 from verification.theorems.classical.flows import BOX, CELLS, Potential
-
-ENTRIES = {entry.id: entry for entry in select("classical/")}
-
-
-@pytest.mark.parametrize("name", ENTRIES)
-def test_verdict(name):
-    finding = check(ENTRIES[name].claim)
-    assert ENTRIES[name].expects(finding.verdict), str(finding)
 
 
 def test_the_free_energy_falls_by_the_integral_of_the_dissipation():

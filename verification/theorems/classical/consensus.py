@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import equinox as eqx
 import jax.numpy as jnp
@@ -32,8 +32,8 @@ def anisotropic_rate(model: mf.CBO) -> float:
     return 2 * model.pull - model.sigma**2
 
 
-def distance_to_minimiser(model: Any, t: Array, mu: mf.Measure) -> Array:
-    return mu.mean(lambda z: jnp.sum((z - model.objective.minimiser) ** 2))
+def distance_to_minimiser(model: mf.CBO, t: Array, mu: mf.Measure) -> Array:
+    return mu.mean(lambda z: jnp.sum((z - cast(mf.Rastrigin, model.objective).minimiser) ** 2))
 
 
 def decay_of(model: mf.CBO, rate: Callable[[mf.CBO], float], **text: Any) -> DecayRate:
@@ -59,11 +59,11 @@ class GapToGaussian(eqx.Module):
 
     power: float
 
-    def __call__(self, model: Any, t: Array, mu: mf.Measure) -> Array:
-        mean = mu.mean()
+    def __call__(self, model: mf.ConsensusSampling, t: Array, mu: mf.Measure) -> Array:
+        mean, objective = mu.mean(), cast(mf.Quadratic, model.objective)
         cov, dim = mu.mean(lambda z: jnp.outer(z - mean, z - mean)), len(mean)
-        target = jnp.linalg.inv(self.power * model.objective.matrix(dim))
-        return jnp.sum((mean - model.objective.centre(dim)) ** 2) + jnp.sum((cov - target) ** 2)
+        target = jnp.linalg.inv(self.power * objective.matrix(dim))
+        return jnp.sum((mean - objective.centre(dim)) ** 2) + jnp.sum((cov - target) ** 2)
 
 
 def sampling(beta: float, power: float) -> Reaches:

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import equinox as eqx
 import jax.numpy as jnp
@@ -19,7 +19,8 @@ from meanfield.runtime.arguments import Floats
 from verification import strategies
 from verification.claims.computed import OnTwoGrids
 from verification.core.claim import AllOf, Assumption, Setting
-from verification.search.for_all import ForAll, Pair
+from verification.search.for_all import ForAll
+from verification.search.outcomes import Pair
 from verification.statistics.distances import wasserstein
 from verification.statistics.error_bars import Twin, error_bars
 from verification.theorems.classical import CLASSICAL
@@ -94,12 +95,12 @@ CONVEXITY = Assumption(
 TIMES = np.array([0, 0.25, 0.5, 1])
 
 
-def confinement_rate(model: Any) -> float:
-    return model.confinement.quadratic
+def confinement_rate(model: mf.GranularMedia) -> float:
+    return cast(Potential, model.confinement).quadratic
 
 
-def summed_rate(model: Any) -> float:
-    return model.confinement.quadratic + model.interaction.quadratic
+def summed_rate(model: mf.GranularMedia) -> float:
+    return confinement_rate(model) + cast(Potential, model.interaction).quadratic
 
 
 def distances(

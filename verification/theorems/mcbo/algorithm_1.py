@@ -10,9 +10,10 @@ import meanfield as mf
 import particles
 from meanfield.models.momentum_cbo import Phase
 from meanfield.runtime.arguments import Floats
-from verification.claims.decay import Reaches
+from verification.claims.computed import Computed, Sides
 from verification.claims.slopes import Slope
 from verification.core.claim import Setting
+from verification.statistics.error_bars import error_bars
 from verification.theorems.mcbo.decay import spread
 from verification.theorems.mcbo.setting import PAPER, model_with
 from verification.theorems.twins import erratum
@@ -25,7 +26,23 @@ class PrintedAlgorithm(mf.MomentumCBO):
         return Phase(jnp.ones(()), super().noise(t, z, field).omega)
 
 
-def batch_error(setting: Setting, n: float, seed: int, substeps: int) -> Floats:
+def final_spread(setting: Setting) -> Sides:
+    """Euler's scheme in batches is the stated update. Its step is part of the statement, and so no error."""
+    sizes: dict[str, Any] = {"n": 256, "batch": 64, "dt": 0.01, "t_end": setting.t_end, "replicas": 8}
+    monitors = dict.fromkeys(setting.model.monitors()) | {"spread": spread}
+    run = particles.simulate(
+        setting.model,
+        setting.law,
+        scheme="euler",
+        seed=setting.seed,
+        monitors=monitors,
+        progress=False,
+        **sizes,
+    )
+    return Sides(error_bars(run.spread.values[:, -1]), 0.001, remark="That is the spread after 1,000 steps.")
+
+
+def batch_error(setting: Setting, n: float, seed: int, substeps: int, batch: int | None = 2) -> Floats:
     """The squared distance of the final mean from that of equation (3)."""
     model, law, t_end = setting[:3]
     options: dict[str, Any] = {"t_end": t_end, "times": [t_end], "monitors": dict.fromkeys(model.monitors())}
@@ -37,7 +54,7 @@ def batch_error(setting: Setting, n: float, seed: int, substeps: int) -> Floats:
         draws_per_step=2 // substeps,
         seed=seed + int(n),
         replicas=16,
-        batch=2,
+        batch=batch,
         **options,
     )
     return np.sum(
@@ -48,16 +65,17 @@ def batch_error(setting: Setting, n: float, seed: int, substeps: int) -> Floats:
 MODEL, LAW = model_with(mf.Quadratic(), beta=30, sigma=1, decay=1.5), mf.Gaussian([2, 0], [1, 0])
 UPDATE = (
     r"$$\theta \leftarrow \theta + h\omega - h\gamma_1(\theta - M) + %s\sqrt{h}\,\xi$$"
-    r"With this update and decaying $\sigma$, the agents contract to a point."
+    r"With this update, $h = 0.01$ and $\sigma = e^{-1.5t}$, 256 agents in batches of 64 contract to a point."
 )
 
 CLAIMS = [
     *erratum(
-        Reaches(
-            spread,
-            0.001,
+        Computed(
+            final_spread,
+            relation="at_most",
+            method="particles",
             model=PrintedAlgorithm(**vars(MODEL)),
-            law=LAW,
+            law=mf.Gaussian([0, 0], [1, 0]),
             t_end=10,
             id="mcbo/algorithm-1",
             title="Algorithm 1",

@@ -1,5 +1,6 @@
 """Theorem 4.5, the decay of the energy: why it fails, and what holds instead."""
 
+from collections.abc import Callable
 from typing import Any
 
 import equinox as eqx
@@ -29,9 +30,12 @@ from verification.theorems.mcbo.setting import (
     heights,
     model_with,
 )
+from verification.theorems.twins import erratum, with_false_variant
 
 PARABOLA = Well(mf.Quadratic(), top=np.inf, lipschitz=0.5, mu=0.5, eta=0.5**0.5, radius=1, depth=0.49)
 """Unbounded, but the corrected proof uses only item 4, and its Gibbs mean is exact at any beta."""
+
+ACCURACY, LARGEST_BETA = 0.01, 1e100
 
 FULL_SUPPORT = Assumption(
     r"$(\tilde\theta, 0)$ lies in the support of $\rho_0$.",
@@ -90,9 +94,7 @@ def _is_symmetric(model: mf.MomentumCBO, law: mf.Law) -> bool:
     return isinstance(law, mf.Gaussian) and not law.mean.any() and np.array_equal(right, left)
 
 
-def _symmetric_case(
-    m: float, gamma: float, sigma: float, tau: float = 0.1, accuracy: float = 0.01
-) -> Reaches:
+def _symmetric_setting(m: float, gamma: float, sigma: float, tau: float = 0.1) -> dict[str, Any]:
     model = model_with(beta=100, m=m, gamma1=gamma, gamma2=gamma, sigma=sigma, decay=1.5)
     law = mf.Gaussian([0, 0], [1, m])
     hypotheses = [
@@ -105,10 +107,20 @@ def _symmetric_case(
             _is_symmetric,
         ),
     ]
-    horizon = printed_horizon(model, accuracy / initial_energy(model, law), tau)
-    return Reaches(
-        energy, accuracy, model=model, law=law, t_end=horizon, engine=ENGINES, hypotheses=hypotheses
-    )
+    horizon = printed_horizon(model, ACCURACY / initial_energy(model, law), tau)
+    return {"model": model, "law": law, "t_end": horizon, "hypotheses": hypotheses}
+
+
+def printed_decay(model: mf.MomentumCBO, t: Floats, start: float, tau: float = 0.1) -> Floats:
+    """The right side of (6)."""
+    return start * np.exp(-(1 - tau) * max(model.m, model.gamma1) * t)
+
+
+def decays_below(bound: Callable[..., Floats]) -> dict[str, Claim]:
+    return {
+        name: Bound(energy, at_most=bound, as_long_as=Above(ACCURACY), log_scale=True, **setting)
+        for name, setting in SYMMETRIC.items()
+    }
 
 
 class Above(eqx.Module):
@@ -130,23 +142,36 @@ class ConsensusIsClose(eqx.Module):
 
 
 def corrected_theorem(
-    model: mf.MomentumCBO, law: mf.Law, tau: float, share: float, well: Well = PARABOLA
+    model: mf.MomentumCBO,
+    law: mf.Law,
+    tau: float,
+    share: float,
+    well: Well = PARABOLA,
+    least: float | None = None,
 ) -> AllOf | None:
-    """Just above beta_0, E stays below U until it reaches `share` of its start, which it does by T*."""
+    """Just above beta_0, E reaches `share` of its start by T*. Until then E <= U, and M stays close.
+
+    `least` replaces the explicit beta_0.
+    """
     envelope, start = Envelope(tau), initial_energy(model, law)
     with np.errstate(over="ignore"):
-        least = envelope.least_beta(model, law, well, share * start)
-    if least > 1e100:
+        least = least or envelope.least_beta(model, law, well, share * start)
+    if least > LARGEST_BETA:
         return None
-    setting: dict[str, Any] = {
-        "model": model.replace(beta=1.01 * least),
-        "law": law,
-        "t_end": envelope.horizon(model, start, share * start),
-        "engine": "exact",
-        "hypotheses": [Assumption(r"$\beta > \beta_0$.", lambda model, law: model.beta > least)],
+    until = Above(share * start)
+    cases = {
+        r"$E \leq U$": Bound(energy, at_most=envelope, as_long_as=until),
+        r"$E$ reaches $\epsilon$": Reaches(energy, share * start),
+        "the consensus point stays close": Bound(ConsensusIsClose(tau), at_least=0, as_long_as=until),
     }
-    below = Bound(energy, at_most=envelope, as_long_as=Above(share * start), **setting)
-    return AllOf({r"$E \leq U$": below, r"$E$ reaches $\epsilon$": Reaches(energy, share * start, **setting)})
+    horizon = envelope.horizon(model, start, share * start)
+    return AllOf(cases, model=model.replace(beta=1.01 * least), law=law, t_end=horizon, engine="exact")
+
+
+def above_beta_0(least: float | None = None) -> dict[str, Claim]:
+    """From a start so far off that a moderate beta freezes the swarm before it arrives."""
+    case = {"model": MODEL, "law": mf.Gaussian([3, 0], 0.5), "tau": 0.5, "share": 1e-3, "well": SMOOTH_WELL}
+    return {r"above $\beta_0$": ForAll(corrected_theorem, case | {"least": least}, hypotheses=ON_THE_START)}
 
 
 def floor(model: mf.MomentumCBO, t: Floats, start: float) -> Floats:
@@ -165,6 +190,10 @@ def _frozen(beta: float, level: float) -> dict[str, Claim]:
 
 MODEL = model_with(beta=100, m=2, gamma1=1.5, gamma2=1, sigma=0.5, decay=1)
 LAW = mf.Gaussian([1, 0.5], [1, 2])
+SYMMETRIC = {
+    "the wrong rate": _symmetric_setting(10, 1, 0.1),
+    "the dropped noise": _symmetric_setting(4, 4, 5),
+}
 SEARCHED = {
     "law": strategies.gaussians(2),
     "tau": strategies.positive(0.01, 0.9),
@@ -174,13 +203,15 @@ MODERATE = {name: strategies.positive(0.2, 10) for name in ("m", "gamma1", "gamm
 PRINTED = (
     r"Let $\sigma = \sigma_1 e^{-\sigma_2 t}$ and $\lambda = \max(m, \gamma_1)$. For all large enough $\beta$,"
     r"$$\min_{t \leq T^*} E(t) \leq \epsilon, \qquad T^* = \frac{\log(E(0) / \epsilon)}{(1 - \tau)\lambda}$$"
-    r"and $E(t) \leq E(0)\, e^{-(1 - \tau)\lambda t}$ until then."
 )
 
 CLAIMS = [
     known_false(
         AllOf(
-            {"the wrong rate": _symmetric_case(10, 1, 0.1), "the dropped noise": _symmetric_case(4, 4, 5)},
+            {
+                name: Reaches(energy, ACCURACY, engine=ENGINES, **setting)
+                for name, setting in SYMMETRIC.items()
+            },
             id="mcbo/theorem-4.5/printed",
             title="Theorem 4.5 as printed",
             statement=PRINTED,
@@ -206,6 +237,21 @@ CLAIMS = [
             note=r"The search measures the spread $V \leq E$, which does not depend on $\beta$.",
         )
     ),
+    *erratum(
+        AllOf(
+            decays_below(printed_decay),
+            id="mcbo/bound-6",
+            title="The bound (6) of Theorem 4.5",
+            statement=r"For all large enough $\beta$, $E(t) \leq E(0)\, e^{-(1 - \tau)\lambda t}$ until $E$ "
+            r"reaches $\epsilon$.",
+            source=PAPER,
+            hypotheses=ON_THE_START,
+            note="In the second case the energy first rises, to almost twice its start.",
+        ),
+        r"If $M_\beta$ stays at the minimiser, then $E \leq U$, where $U' = -2\gamma U + D\sigma^2$ and $U(0) = E(0)$.",
+        cases=decays_below(Envelope(0)),
+        note=r"Equality holds if $\gamma_1 = \gamma_2$, as in these cases. The corrected theorem allows any start.",
+    ),
     AllOf(
         {
             "closed equations": ItoIdentity(second_moments, closed_rates, dims=(2, 4)),
@@ -220,44 +266,46 @@ CLAIMS = [
         r"e^{-2\sigma_2 t}$$",
         note=r"So the printed theorem fails for every admissible choice of parameters once $\epsilon$ is small.",
     ),
-    AllOf(
-        {
-            r"above $\beta_0$": ForAll(
-                corrected_theorem,
-                {"model": MODEL, "law": LAW, "tau": 0.5, "share": 0.01, "well": SMOOTH_WELL},
-                cases=1,
-                hypotheses=ON_THE_START,
-            ),
-            r"conditional form at $\beta = 100$": Bound(
-                energy,
-                at_most=Envelope(0.5),
-                as_long_as=ConsensusIsClose(0.5),
-                t_end=2,
-                engine=ENGINES,
-                hypotheses=ON_THE_START,
-            ),
-            r"random parameters above $\beta_0$, quadratic $J$": ForAll(
-                corrected_theorem,
-                {
-                    "model": strategies.momentum_cbo(
-                        objective=mf.Quadratic(), sigma=strategies.decaying_noise(), **MODERATE
-                    ),
-                    **SEARCHED,
-                },
-                cases=20,
-            ),
-        },
-        model=MODEL,
-        law=LAW,
-        id="mcbo/theorem-4.5/corrected",
-        title="Theorem 4.5, corrected",
-        statement=r"Let $U' = -2(1 - \tau)\gamma U + D\sigma^2$ with $U(0) = E(0)$, and let $T^*$ solve "
-        r"$U(T^*) = \epsilon$. For $\beta > \beta_0$, $E$ reaches $\epsilon$ by $T^*$, and $E \leq U$ until then. "
-        r"At any $\beta$, $E \leq U$ for as long as"
-        r"$$|M_\beta - \tilde\theta| \leq \frac{2\tau\gamma}{\sqrt{2(\gamma_1^2 + m)}}\,\sqrt{E}$$",
-        source=PAPER,
-        note=r"The rate is $\min(2(1 - \tau)\gamma, 2\sigma_2)$. The explicit $\beta_0$ is far beyond any grid or "
-        "cloud, so those engines test the conditional form.",
+    *with_false_variant(
+        AllOf(
+            {
+                **above_beta_0(),
+                r"conditional form at $\beta = 100$": Bound(
+                    energy,
+                    at_most=Envelope(0.5),
+                    as_long_as=ConsensusIsClose(0.5),
+                    t_end=2,
+                    engine=ENGINES,
+                    hypotheses=ON_THE_START,
+                ),
+                r"random parameters above $\beta_0$, quadratic $J$": ForAll(
+                    corrected_theorem,
+                    {
+                        "model": strategies.momentum_cbo(
+                            objective=mf.Quadratic(), sigma=strategies.decaying_noise(), **MODERATE
+                        ),
+                        **SEARCHED,
+                    },
+                    cases=20,
+                ),
+            },
+            model=MODEL,
+            law=LAW,
+            id="mcbo/theorem-4.5/corrected",
+            title="Theorem 4.5, corrected",
+            statement=r"Let $U' = -2(1 - \tau)\gamma U + D\sigma^2$ with $U(0) = E(0)$, and let $T^*$ solve "
+            r"$U(T^*) = \epsilon$. For $\beta > \beta_0$, $E$ reaches $\epsilon$ by $T^*$, and $E \leq U$ until then. "
+            r"At any $\beta$, $E \leq U$ for as long as"
+            r"$$|M_\beta - \tilde\theta| \leq \frac{2\tau\gamma}{\sqrt{2(\gamma_1^2 + m)}}\,\sqrt{E}$$",
+            source=PAPER,
+            note=r"The rate is $\min(2(1 - \tau)\gamma, 2\sigma_2)$. The explicit $\beta_0$ is far beyond any grid or "
+            "cloud, so those engines test the conditional form. It is sufficient, and far from the least "
+            "that would do.",
+        ),
+        "moderate-beta",
+        "Theorem 4.5, corrected, with 30 for its β₀",
+        r"The same holds for every $\beta > 30$.",
+        cases=above_beta_0(30),
     ),
     AllOf(
         _frozen(beta=1, level=0.1) | _frozen(beta=30, level=0.001),

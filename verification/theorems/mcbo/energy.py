@@ -14,7 +14,8 @@ from verification.claims.comparisons import Inequality
 from verification.claims.derivation import ItoIdentity
 from verification.core.claim import AllOf
 from verification.core.entry import known_false
-from verification.search.for_all import ForAll, Pair
+from verification.search.for_all import ForAll
+from verification.search.outcomes import Pair
 from verification.statistics.distances import wasserstein
 from verification.theorems.mcbo.setting import ASSUMPTION_4_1, PAPER, consensus_error, model_with
 

@@ -1,7 +1,7 @@
 """The two lemmas that keep the consensus point near the minimiser, D.2 and D.3, and their mollifier."""
 
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import equinox as eqx
 import jax
@@ -13,12 +13,15 @@ from jax import Array
 import meanfield as mf
 from meanfield.core.cloud import points_of
 from meanfield.models.momentum_cbo import Phase, particle_energy
-from meanfield.monitors import Generator, MassInBall, evaluate
+from meanfield.monitors import Generator, evaluate
+from meanfield.runtime.errors import NumericalError
 from verification import strategies
-from verification.claims.comparisons import Bound
+from verification.claims.computed import Computed, Sides
 from verification.claims.derivation import Derivation
-from verification.core.claim import AllOf
-from verification.search.for_all import ForAll, Pair
+from verification.core.claim import AllOf, Setting
+from verification.core.readings import Labels
+from verification.search.for_all import ForAll
+from verification.search.outcomes import Pair
 from verification.theorems.mcbo.constants import corrected_speed, mass_loss_rate
 from verification.theorems.mcbo.setting import (
     ASSUMPTION_4_1,
@@ -115,29 +118,27 @@ def pointwise_loss(model: mf.MomentumCBO, radius: float, drift_bound: float) -> 
     return loss, mass_loss_rate(corrected_speed(model), radius, drift_bound, model.sigma, model.sigma)
 
 
-def _mass_bound(
-    speed: Callable[[mf.MomentumCBO], float], radius: float = 1, drift_bound: float = 2, omega: float = 0.005
-) -> Bound:
-    model = model_with(m=1e-4, gamma1=1e-4, gamma2=1e-4, sigma=0.009)
-    mollified = np.exp(log_mollifier(omega**2 / model.m, radius))
-    p = mass_loss_rate(speed(model), radius, drift_bound, model.sigma.start, model.sigma.start)
-    return Bound(
-        MassInBall(radius),
-        at_least=lambda model, t, start: mollified * np.exp(-p * t),
-        as_long_as=_ConsensusWithin(drift_bound),
-        model=model,
-        law=mf.PointMass([0, omega]),
-        t_end=400,
-        hypotheses=[ASSUMPTION_4_1],
-        log_scale=True,
-    )
+def mass_bound(
+    speed: Callable[[mf.MomentumCBO], float], radius: float = 1, drift_bound: float = 2
+) -> Computed:
+    """In logarithms, since the bound underflows. From a point mass the law stays Gaussian, which gives its tails."""
+    model, omega = model_with(m=1e-4, gamma1=1e-4, gamma2=1e-4, sigma=0.009), 0.005
 
+    def sides(setting: Setting) -> Sides:
+        from scipy.special import log_ndtr
 
-class _ConsensusWithin(eqx.Module):
-    distance: float
+        times, monitors = np.linspace(0, 400, 401)[1:], {"error": consensus_error}
+        flow = mf.exact_flow(model, setting.law, t_end=times[-1], times=times, monitors=monitors)
+        if flow.error.max() > drift_bound:
+            raise NumericalError(f"The consensus point strays farther than B = {drift_bound}.")
+        mean, deviation = np.abs(flow.means.values[:, 0]), np.sqrt(flow.variances.values[:, 0])
+        upper, lower = (log_ndtr((end - mean) / deviation) for end in (radius, -radius))
+        p = mass_loss_rate(speed(model), radius, drift_bound, model.sigma.start, model.sigma.start)
+        bound = log_mollifier(omega**2 / model.m, radius) - p * times
+        return Sides(upper + np.log1p(-np.exp(lower - upper)), bound, times)
 
-    def __call__(self, model: mf.MomentumCBO, t: Array, mu: mf.Measure) -> Array:
-        return self.distance - consensus_error(model, t, mu)
+    start: dict[str, Any] = {"model": model, "law": mf.PointMass([0, omega]), "hypotheses": [ASSUMPTION_4_1]}
+    return Computed(sides, relation="at_least", labels=Labels(y_label="log mass"), **start)
 
 
 LAPLACE_CASES = {
@@ -204,7 +205,7 @@ CLAIMS = [
     ),
     *erratum(
         AllOf(
-            {"tiny mass and friction": _mass_bound(lambda model: max(model.m, model.gamma1))},
+            {"tiny mass and friction": mass_bound(lambda model: max(model.m, model.gamma1))},
             id="mcbo/lemma-D.3",
             title="Lemma D.3",
             statement=MASS + r"$\lambda = \max(m, \gamma_1)$.",
@@ -214,7 +215,7 @@ CLAIMS = [
         ),
         MASS + r"$\max(\gamma_1, \sqrt{m})$.",
         cases={
-            "tiny mass and friction": _mass_bound(corrected_speed),
+            "tiny mass and friction": mass_bound(corrected_speed),
             r"$L\phi_r \geq -p\,\phi_r$ pointwise": ForAll(
                 pointwise_loss,
                 {
@@ -228,7 +229,7 @@ CLAIMS = [
                 },
             ),
         },
-        note="The integrated bound is far below any mass that can be resolved, so the pointwise inequality "
+        note="The integrated bound holds by thousands of orders of magnitude, so the pointwise inequality "
         "behind it is the sharper test.",
     ),
 ]

@@ -1,138 +1,19 @@
-"""The mean-field limit of M-CBO: Theorem 4.4 and the lemmas of appendix C."""
+"""The mean-field limit of M-CBO, Theorem 4.4, and the uniqueness that it rests on."""
 
-import functools
-from typing import TYPE_CHECKING, Any
-
-import jax.numpy as jnp
-import numpy as np
-from jax import Array
+from typing import Any
 
 import meanfield as mf
-import particles
-from meanfield.core.schedules import at_time
-from meanfield.models.momentum_cbo import Phase, energy, particle_energy
-from meanfield.monitors import Generator, Residual
-from meanfield.runtime.arguments import Floats
+from meanfield.models.momentum_cbo import energy
 from verification.claims.comparisons import MatchesExactFlow
-from verification.claims.computed import Computed, Sides
 from verification.claims.convergence import ConvergenceRate
-from verification.claims.slopes import Slope
-from verification.core.claim import AllOf, Claim, Setting
-from verification.core.readings import Labels
-from verification.statistics.error_bars import Twin, error_bars
+from verification.core.claim import AllOf
 from verification.theorems.mcbo.setting import (
     ASSUMPTION_4_1,
     FOURTH_MOMENTS,
     PAPER,
-    SMOOTH_WELL,
     Driven,
-    log_mollifier,
     model_with,
 )
-from verification.theorems.twins import erratum
-
-if TYPE_CHECKING:
-    from xarray import Dataset
-
-SIZES, REPLICAS, STEP = (4, 16, 64), 512, 0.01
-
-
-def bump(model: mf.MomentumCBO, z: Phase) -> Array:
-    """The mollifier of radius 2, as a test function."""
-    # At the cap it has underflowed to zero, with all its derivatives.
-    return jnp.exp(log_mollifier(jnp.minimum(2 * particle_energy(model, z), 3.999), 2))
-
-
-def bump_mass(model: mf.MomentumCBO, t: Array, mu: mf.Measure) -> Array:
-    return mu.mean(lambda z: bump(model, z))
-
-
-def printed_rate(model: mf.MomentumCBO, t: Array, mu: mf.Measure) -> Array:
-    """The integrand of (13): the transport terms, and a constant in place of the Laplacians."""
-    constant = (model.m + 1) * len(mu.zero.theta) * at_time(model.sigma, t) ** 2 / 2
-    return Generator(bump)(model.replace(sigma=0.0), t, mu) + constant
-
-
-def moments(model: mf.MomentumCBO, t: Array, mu: mf.Measure) -> Array:
-    """Of S = |theta|² + |omega|² / m and of the consensus point: <S>, <S²>, |M|², |M|⁴."""
-    square = jnp.sum(mu.gibbs(model.beta).mean() ** 2)
-    return jnp.stack(
-        [*mu.mean(lambda z: (2 * particle_energy(model, z)) ** jnp.arange(1, 3)), square, square**2]
-    )
-
-
-MONITORS = dict.fromkeys(model_with().monitors()) | {
-    "printed": Residual(bump_mass, printed_rate),
-    "corrected": Residual(bump_mass, Generator(bump)),
-    "moments": moments,
-}
-
-
-def small_systems(
-    setting: Setting, n: float, seed: int, substeps: int, t_end: float | None = None
-) -> "Dataset":
-    """One compiled program for each N serves every claim about finite systems here."""
-    options: dict[str, Any] = {
-        "replicas": REPLICAS,
-        "monitors": MONITORS,
-        "draws_per_step": 2 // substeps,
-        "progress": False,
-    }
-    t_end = t_end or setting.t_end
-    return particles.simulate(
-        setting.model,
-        setting.law,
-        n=int(n),
-        t_end=t_end,
-        dt=STEP / substeps,
-        seed=seed,
-        times=np.linspace(0, t_end, 6),
-        **options,
-    )
-
-
-def squared_functional(name: str, setting: Setting, n: float, seed: int, substeps: int) -> Floats:
-    return small_systems(setting, n, seed + int(n), substeps)[name].values[:, -1] ** 2
-
-
-def increment_moment(setting: Setting, n: float, lag: float, seed: int, substeps: int) -> Floats:
-    """|Z(t + lag) - Z(t)|⁴ on one path, averaged over the particles."""
-    early, late = (small_systems(setting, n, seed, substeps, t).state.values for t in (0.1, 0.1 + lag))
-    return np.mean(np.sum((late - early) ** 2, axis=2) ** 2, axis=1)
-
-
-def moments_over_bounds(n: int, oscillation: float, setting: Setting[mf.MomentumCBO]) -> Sides:
-    """The four moments, as shares of Grönwall bounds in which N does not appear. At time 0 two are equal."""
-    from scipy.linalg import expm
-
-    coarse, fine = (small_systems(setting, n, setting.seed + n, substeps).moments for substeps in (1, 2))
-    model, times = setting.model, fine.time.values[1:]
-    gain, noise = np.exp(model.beta * oscillation), model.sigma.start**2
-    growth = np.hypot(model.gamma1, model.m**0.5) * gain ** np.array([0.5, 0.25]) - min(
-        model.gamma1, model.gamma2
-    )
-    flow = expm(
-        times[:, None, None] * [[2 * growth[0], 0, 2 * noise], [8 * noise, 4 * growth[1], 0], [0, 0, 0]]
-    )
-
-    def ratios(values: Floats) -> Floats:
-        own = (flow @ [*values[0, :2], 1])[:, :2]
-        return values[1:] / np.hstack([own, gain * own])
-
-    return Sides(error_bars(fine.values, [Twin("time_step", coarse.values)], statistic=ratios), 1, times)
-
-
-def uniform_moments(oscillation: float) -> dict[str, Claim]:
-    return {
-        f"$N = {n}$": Computed(
-            functools.partial(moments_over_bounds, n, oscillation),
-            relation="at_most",
-            method="particles",
-            labels=Labels(y_label="moment / bound"),
-        )
-        for n in SIZES
-    }
-
 
 MODEL, LAW = model_with(m=2), mf.Gaussian([1, 0], 1)
 SHARED: dict[str, Any] = {
@@ -141,10 +22,6 @@ SHARED: dict[str, Any] = {
     "source": PAPER,
     "hypotheses": [ASSUMPTION_4_1, FOURTH_MOMENTS],
 }
-FUNCTIONAL = (
-    r"$\mathbb{E}\,|F_\phi(\rho^N)|^2 \leq C / N$, where $F_\phi = \langle \phi, \rho_t - \rho_0 \rangle - "
-    r"\int_0^t (\langle b \cdot \nabla\phi, \rho_s \rangle + R_s)\, ds$, $b$ is the drift, and"
-)
 
 CLAIMS = [
     AllOf(
@@ -160,64 +37,6 @@ CLAIMS = [
         r"$N^{-1/2}$.",
         note="The paper states no rate; it is measured here, for one objective at one time.",
         **SHARED,
-    ),
-    AllOf(
-        uniform_moments(SMOOTH_WELL.top),
-        t_end=0.5,
-        id="mcbo/lemma-C.1",
-        title="Lemma C.1: moments are bounded uniformly in N",
-        statement=r"The second and fourth moments of each particle and of $M_\beta^N$ are bounded on $[0, T]$ by a "
-        r"constant independent of $N$.",
-        note=r"Tested against explicit bounds. For $S = |\Theta|^2 + |\Omega|^2 / m$ and "
-        r"$G = e^{\beta\,\mathrm{osc} J}$: "
-        r"$(\mathbb{E} S)' \leq 2(\sqrt{G(\gamma_1^2 + m)} - \gamma)\,\mathbb{E} S + 2D\sigma^2$ and "
-        r"$\mathbb{E} |M|^2 \leq G\,\mathbb{E} S$, and likewise for fourth powers.",
-        **SHARED,
-    ),
-    AllOf(
-        {
-            "the exponent": Slope(
-                lambda setting, lag, *rest: increment_moment(setting, SIZES[1], lag, *rest),
-                (STEP, 2 * STEP, 4 * STEP),
-                equals=2,
-                tolerance=0.4,
-                x_label="lag",
-                y_label="E |increment|⁴",
-            ),
-            "the constant does not grow with $N$": Slope(
-                lambda setting, n, *rest: increment_moment(setting, n, STEP, *rest),
-                SIZES,
-                equals=0,
-                y_label="E |increment|⁴",
-            ),
-        },
-        t_end=0.5,
-        id="mcbo/theorem-C.2",
-        title="Theorem C.2: the empirical measures are tight",
-        statement="The laws of the empirical measures on path space form a tight sequence.",
-        note=r"Only Kolmogorov's sufficient condition is tested, at one time: "
-        r"$\mathbb{E}\,|Z_{t + \delta} - Z_t|^4 \leq C\delta^2$ uniformly in $N$. Any exponent above 1 would do.",
-        **SHARED,
-    ),
-    *erratum(
-        Slope(
-            functools.partial(squared_functional, "printed"),
-            SIZES,
-            equals=-1,
-            y_label="E F²",
-            t_end=0.5,
-            id="mcbo/lemma-C.5",
-            title="Lemma C.5 with the functional (13)",
-            statement=FUNCTIONAL + r"$$R = (m + 1) D \sigma^2 / 2$$",
-            note="This functional does not vanish on solutions of (3), so its square levels off. Equation (10) shows "
-            "what was meant.",
-            **SHARED,
-        ),
-        FUNCTIONAL
-        + r"$$R = \frac{\sigma^2}{2} \langle \Delta_\theta \phi + m \Delta_\omega \phi, \rho \rangle$$",
-        typo=True,
-        errors=functools.partial(squared_functional, "corrected"),
-        title="Lemma C.5 with the intended functional",
     ),
     MatchesExactFlow(
         energy,

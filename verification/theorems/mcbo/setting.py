@@ -3,15 +3,18 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeVar
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 import meanfield as mf
 from meanfield.core.cloud import points_of
+from meanfield.core.schedules import at_time
 from meanfield.core.state import at_each
 from meanfield.models.momentum_cbo import Phase
 from meanfield.runtime.arguments import Floats
+from meanfield.runtime.precision import in_float64
 from verification.claims.objective_conditions import assumption_4_1
 from verification.core.claim import Assumption
 from verification.strategies import Objective
@@ -46,9 +49,19 @@ SHIFTED_WELL = Well(mf.CappedQuadratic(2, cap=1), top=1, lipschitz=2, mu=0.5, et
 DEEP_WELL = Well(mf.CappedQuadratic(0, cap=5), top=5, lipschitz=1, mu=0.5, eta=1, radius=2, depth=4)
 WELLS = (SMOOTH_WELL, SHIFTED_WELL, DEEP_WELL)
 
+
+@in_float64
+def has_bounded_noise(model: mf.MomentumCBO) -> bool:
+    """Item 5, by sampling: after t = 1e4, sigma stays finite and within twice its earlier maximum."""
+    early, late = np.split(np.abs(jax.vmap(lambda t: at_time(model.sigma, t))(np.logspace(-4, 12, 512))), 2)
+    return bool(np.isfinite(early).all() and late.max() <= 2 * early.max())
+
+
 ASSUMPTION_4_1 = Assumption(
-    "Assumption 4.1: $J$ is bounded, locally Lipschitz, and has one isolated minimum.",
-    lambda model, law: bool(assumption_4_1(model.objective, law.dim // 2, model.target)),
+    r"Assumption 4.1: $J$ is bounded, locally Lipschitz, and has one isolated minimum; $\sigma$ is bounded.",
+    lambda model, law: (
+        bool(assumption_4_1(model.objective, law.dim // 2, model.target)) and has_bounded_noise(model)
+    ),
 )
 FOURTH_MOMENTS = Assumption(
     r"$\rho_0$ has finite fourth moments.",

@@ -1,8 +1,8 @@
-"""Social control with a known model: Proposition 1, Itô's identities, and the paper's example."""
+"""Social control with a known model: Proposition 1 and the paper's example."""
 
 import functools
-from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,18 +11,13 @@ from meanfield.runtime.arguments import Floats
 from meanfield.social import PAPER_START, SocialLQ, SocialSolution
 from particles.social import Behaviour, stream
 from verification.claims.computed import Computed, Sides
-from verification.claims.derivation import Derivation
 from verification.claims.slopes import Slope
 from verification.core.claim import AllOf, Claim, Setting
 from verification.core.entry import known_false
 from verification.statistics.error_bars import error_bars
 from verification.theorems.social_lq.setting import EXAMPLE, PAPER, relative_error
 
-if TYPE_CHECKING:
-    from sympy import Expr, Matrix
-
 Control = Callable[[SocialSolution], tuple[Floats, Floats]]
-Corner = Callable[["Matrix", "Matrix", int], "Matrix"]
 
 
 def optimal_law(solution: SocialSolution) -> tuple[Floats, Floats]:
@@ -76,7 +71,7 @@ def attains_cost(control: Control = optimal_law) -> Computed:
 
 def printed_matrix(compute: Callable[[], Floats], printed: ArrayLike, decimals: int, **text: Any) -> Computed:
     """`compute()` equals `printed` in all of its `decimals`."""
-    return Computed(lambda setting: Sides(compute(), printed, tolerance=10.0**-decimals), **text)
+    return Computed(lambda setting: Sides(compute(), printed, tolerance=10.0**-decimals / 2), **text)
 
 
 def example_solutions(P: ArrayLike, Pi: ArrayLike, decimals: int) -> dict[str, Claim]:
@@ -98,40 +93,6 @@ def gap_per_agent(control: Control, setting: Setting, n_agents: float, seed: int
     return np.array([whole.cost(stacked_gain(problem, control)) - whole.solve().cost]) / n_agents
 
 
-def ito_identity(part: str, corner: Corner, n: int) -> Iterator[tuple["Expr", "Expr"]]:
-    """(B2) for the "deviation" or (B3) for the "mean", against Itô's formula on all N agents' equations.
-
-    `corner(X, other, N)` gives the M of the constant term D'MD, from this part's matrix and the other's.
-    """
-    import sympy as sp
-
-    def symbols(name: str, rows: int, columns: int) -> sp.Matrix:
-        return sp.Matrix(sp.symarray(name, (rows, columns)))
-
-    m = 2
-    A, G, B, D = symbols("A", n, n), symbols("G", n, n), symbols("B", n, m), symbols("D", n, 1)
-    X, other, Q, R = (M + M.T for M in map(symbols, "XYQR", (n, n, n, m), (n, n, n, m)))
-    for N in 2, 3:
-        states, inputs = symbols("x", n, N), symbols("u", m, N)
-        average = sp.ones(N, 1) / N
-        shares = average if part == "mean" else sp.eye(N)[:, 0] - average
-        x, u, plant = states * shares, inputs * shares, A + G if part == "mean" else A
-        value, drift = (x.T * X * x).expand(), 0
-        for i in range(N):
-            gradient = value.jacobian(states[:, i])
-            velocity = A * states[:, i] + B * inputs[:, i] + G * states * average
-            drift += (gradient * velocity + D.T * gradient.jacobian(states[:, i]) * D / 2)[0]
-            yield (gradient * D)[0], 2 * (x.T * X * D)[0] * shares[i]
-        blocks = sp.BlockMatrix([[X * plant + plant.T * X + Q, X * B], [B.T * X, R]]).as_explicit()
-        z = sp.Matrix([x, u, [1]])
-        form = sp.diag(blocks, D.T * corner(X, other, N) * D)
-        yield drift, (z.T * form * z - x.T * Q * x - u.T * R * u)[0]
-
-
-def ito_claim(part: str, corner: Corner, **text: Any) -> Derivation:
-    return Derivation(functools.partial(ito_identity, part, corner), dims=(1, 2), source=PAPER, **text)
-
-
 def _entries(P: str, Pi: str) -> str:
     return rf"$$(P_{{11}}, P_{{12}}, P_{{22}}) = ({P})$$$$(\Pi_{{11}}, \Pi_{{12}}, \Pi_{{22}}) = ({Pi})$$"
 
@@ -146,12 +107,6 @@ UNSTABLE_WITH_TWO_INPUTS = SocialLQ(
     Gamma=[[2, 1, 0], [0, 0, 0], [0, 3, -1]],
     n_agents=7,
 )
-B3 = (
-    r"$$d(\bar x^T \Pi \bar x) = (\phi^T \alpha(\Pi) - r_2)\, dt + 2 \bar x^T \Pi D\, d\bar W$$"
-    r"in the notation of (B2), with $A + G$ for $A$ and $Q - \Xi$ for $Q$. The last entry of "
-    r"$\alpha(\Pi)$ is "
-)
-SYMBOLIC_SCOPE = "Derived for symbolic matrices, with two inputs and $N = 2$ and $3$."
 
 CLAIMS = [
     AllOf(
@@ -177,37 +132,6 @@ CLAIMS = [
         statement=r"Under $u_i = -R^{-1} B^T P x_i$, which needs no knowledge of the mean, the cost per agent "
         r"exceeds the optimum by $C / N$.",
         note="Not in the paper. Checked on its example, where this law stabilises the mean.",
-    ),
-    ito_claim(
-        "deviation",
-        lambda P, Pi, N: (N - 1) * P / N,
-        id="social-lq/identity-B2",
-        title="Identity (B2): Itô's formula for a deviation",
-        statement=r"With $\tilde x_i = x_i - \bar x$, for any symmetric $P$ and any inputs,"
-        r"$$d(\tilde x_i^T P \tilde x_i) = (\psi^T \theta(P) - r_1)\, dt + 2 \tilde x_i^T P D\, d\tilde W_i$$"
-        r"where $\psi$ lists the products of two entries of $(\tilde x_i, \tilde u_i, 1)$, $r_1$ is the "
-        r"deviation's running cost, and $\theta(P)$ lists the entries of $A^T P + PA + Q$, $PB$, $R$ and "
-        r"$(N - 1) D^T P D / N$.",
-        note=SYMBOLIC_SCOPE,
-    ),
-    known_false(
-        ito_claim(
-            "mean",
-            lambda Pi, P, N: P / N,
-            id="social-lq/identity-B3/printed",
-            title="Identity (B3) with its coefficients as printed",
-            statement=B3 + r"$D^T P D / N$.",
-            note=r"The first line of (B3) has $\Pi$, as it should. No algorithm uses this coefficient.",
-        ),
-        typo=True,
-    ),
-    ito_claim(
-        "mean",
-        lambda Pi, P, N: Pi / N,
-        id="social-lq/identity-B3/corrected",
-        title="Identity (B3): Itô's formula for the mean",
-        statement=B3 + r"$D^T \Pi D / N$.",
-        note=SYMBOLIC_SCOPE,
     ),
     known_false(
         AllOf(

@@ -3,26 +3,27 @@
 import dataclasses
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from meanfield.runtime.arguments import Floats
 from meanfield.social import PAPER_START, Printed, SocialLQ
 from particles.social import EXAMPLE_BEHAVIOUR, Behaviour, Learner, explore, record
-from particles.social.regression import QuadraticFeatures
+from particles.social.learned import History
+from particles.social.regression import EstimatedRiccati
 from verification.claims.computed import Computed, Sides
 from verification.claims.slopes import Slope
-from verification.core.claim import AllOf, Setting
+from verification.core.claim import AllOf, Claim, Setting
 from verification.core.entry import known_false
 from verification.core.readings import Labels
-from verification.theorems.social_lq.setting import EXAMPLE, PAPER, relative_error
+from verification.statistics.error_bars import error_bars
+from verification.statistics.intervals import FALSE_ALARM
+from verification.theorems.social_lq.setting import EXAMPLE, PAPER, STEP, features_of, relative_error
 
 # The plant is sampled exactly and the estimate has no bias from the step, so the errors below ignore
 # `substeps`: a finer step has nothing to refine.
-STEP, REPLICAS, HORIZONS = 0.1, 64, (150, 600, 2400)
-# With the printed radius of 0, restarts still come at these horizons and hide the rate.
-RULE = Printed(radius=100)
+REPLICAS, HORIZONS = 64, (150, 600, 2400)
 
 
 def learner_after(t_end: float, seed: int, **options: Any) -> Learner:
@@ -43,8 +44,10 @@ def true_forms(problem: SocialLQ, values: Floats) -> Floats:
 
 
 @functools.lru_cache(maxsize=16)
-def estimated_equation(t_end: float, seed: int) -> Any:
-    return learner_after(t_end, seed + int(t_end), method="policy-iteration").equation()
+def estimated_equation(t_end: float, seed: int) -> EstimatedRiccati:
+    return cast(
+        EstimatedRiccati, learner_after(t_end, seed + int(t_end), method="policy-iteration").equation()
+    )
 
 
 def regression_rate(part: int, limit: SocialLQ = EXAMPLE) -> Slope:
@@ -56,41 +59,57 @@ def regression_rate(part: int, limit: SocialLQ = EXAMPLE) -> Slope:
             :, part
         ]
 
-    # With no iteration to catch up with the data, shorter runs already show the rate.
-    return _root_t(errors, [t / 3 for t in HORIZONS])
+    return _root_t(errors, (50, 200, 800))
 
 
 @functools.lru_cache(maxsize=4)
-def online_history(unseparable: bool, seed: int) -> Any:
-    options = {"method": "value-iteration", "rule": RULE, "update_every": 15, "unseparable": unseparable}
-    return learner_after(HORIZONS[-1], seed, **options).history()
+def online_history(unseparable: bool, radius: float, seed: int) -> History:
+    """From the printed radius, 0, the iterates need a thousand steps to pass their restarts, so they step often."""
+    options = {
+        "rule": Printed(radius=radius),
+        "update_every": 15 if radius else 2,
+        "unseparable": unseparable,
+    }
+    return learner_after(HORIZONS[-1], seed, method="value-iteration", **options).history()
 
 
-def online_rate(unseparable: bool, limit: SocialLQ = EXAMPLE, **text: Any) -> Slope:
+def online_convergence(unseparable: bool, limit: SocialLQ = EXAMPLE) -> dict[str, Claim]:
     """The iterates of Algorithm 1 or D1 tend to the solutions of `limit`."""
 
-    def errors(setting: Setting, t: float, seed: int, substeps: int) -> Floats:
-        (times, P, Pi), exact = online_history(unseparable, seed), limit.solve()
+    def ratios(t: float, radius: float, seed: int) -> Floats:
+        """The entries of the iterates divided by those of the solutions, over (replica, entry)."""
+        (times, P, Pi), exact = online_history(unseparable, radius, seed), limit.solve()
         k = np.argmin(np.abs(times - t))
-        return np.hypot(relative_error(P[:, k], exact.P), relative_error(Pi[:, k], exact.Pi))
+        return np.hstack([P[:, k] / exact.P, Pi[:, k] / exact.Pi]).reshape(REPLICAS, -1)
 
-    return _root_t(errors, HORIZONS, **text)
+    def typical(values: Floats) -> Floats:
+        """Medians of four runs, since a run whose norm first passes a whole number restarts, however late."""
+        return np.median(values.reshape(-1, 4, *values.shape[1:]), axis=1)
+
+    def final(setting: Setting) -> Sides:
+        medians = typical(ratios(HORIZONS[-1], 0, setting.seed))
+        remark = f"The entries of the iterates at t = {HORIZONS[-1]:,}, divided by those of the solutions."
+        return Sides(error_bars(medians, level=1 - FALSE_ALARM / medians.shape[1]), 1, remark=remark)
+
+    def shrinking(setting: Setting) -> Sides:
+        logs = [
+            typical(np.log(np.abs(ratios(t, 0, setting.seed) - 1).max(axis=1))) for t in (300, HORIZONS[-1])
+        ]
+        remark = f"The typical error at t = {HORIZONS[-1]:,}, as a share of that at t = 300."
+        return Sides(error_bars(logs[1] - logs[0], statistic=np.exp), 0.5, remark=remark)
+
+    def errors(setting: Setting, t: float, seed: int, substeps: int) -> Floats:
+        return np.abs(ratios(t, 100, seed) - 1).max(axis=1)
+
+    return {
+        "the limit": Computed(final, method="particles"),
+        "the error shrinks": Computed(shrinking, relation="at_most", method="particles"),
+        "the rate, from a radius of 100": _root_t(errors, HORIZONS),
+    }
 
 
-def _root_t(
-    errors: Callable[[Setting, float, int, int], Floats], horizons: Sequence[float], **text: Any
-) -> Slope:
-    return Slope(errors, horizons, equals=-0.5, tolerance=0.15, x_label="t", y_label="relative error", **text)
-
-
-def features_of(states: Floats, inputs: Floats) -> Floats:
-    """ψ of the first agent and φ, over (part, feature, replica, time)."""
-    features = QuadraticFeatures(*EXAMPLE.B.shape)
-    x, u = (np.moveaxis(array, -1, 0) for array in (states, inputs))
-    both = np.empty((2, features.size, *x.shape[1:-1]))
-    features.fill(both[0], x[..., 0] - x.mean(axis=-1), u[..., 0] - u.mean(axis=-1))
-    features.fill(both[1], x.mean(axis=-1), u.mean(axis=-1))
-    return both
+def _root_t(errors: Callable[[Setting, float, int, int], Floats], horizons: Sequence[float]) -> Slope:
+    return Slope(errors, horizons, equals=-0.5, tolerance=0.15, x_label="t", y_label="relative error")
 
 
 def excited(constants: int, behaviour: Behaviour = EXAMPLE_BEHAVIOUR, **text: Any) -> Computed:
@@ -116,7 +135,8 @@ RATE = (
     "The paper's integrals are estimated from samples, by a rule without bias from the step. "
 )
 ITERATION = (
-    r"The steps are $h_k = 0.05 (1 + k/100)^{-0.6}$, from zero, and the reset radius starts at 100. "
+    r"The steps are $h_k = 0.05 (1 + k/100)^{-0.6}$, from zero, with the printed rule for restarts. "
+    "Late restarts hide the rate, which is therefore measured with a first radius of 100. "
     "The estimate is refitted whenever the data have grown by 2%."
 )
 A4 = r"$$\frac{1}{t} \int_0^t f f^T\, ds \geq c I > 0$$for all large $t$, where $f$ stacks $\psi$ on $\phi$"
@@ -130,8 +150,8 @@ CLAIMS = [
         source=f"{PAPER}, appendix C",
         note=RATE + EXPLORATION,
     ),
-    online_rate(
-        unseparable=False,
+    AllOf(
+        online_convergence(unseparable=False),
         id="social-lq/theorem-1",
         title="Theorem 1: online value iteration converges",
         statement=r"The iterates $P_k$ and $\Pi_k$ of Algorithm 1 tend to the solutions of the Riccati equations.",
@@ -156,8 +176,8 @@ CLAIMS = [
         statement=f"The assumption can be met:{A4} and keeps one of their two constants.",
         source=f"{PAPER}, appendix D",
     ),
-    online_rate(
-        unseparable=True,
+    AllOf(
+        online_convergence(unseparable=True),
         id="social-lq/algorithm-D1",
         title="Algorithm D1 converges, given one constant feature",
         statement=r"From the sum $r_1 + r_2$ of the costs alone, the iterates of Algorithm D1 tend to $P$ and $\Pi$.",

@@ -1,0 +1,1 @@
+"""The control problems of Lyu and Chen (ICML 2025)."""
