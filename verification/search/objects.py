@@ -12,7 +12,9 @@ def is_library(module: str | None) -> bool:
     """Whether the module is ours, Python's or an installed one, so that a script can import it anywhere."""
     name = module or "__main__"
     package, path = name.partition(".")[0], str(getattr(sys.modules.get(name), "__file__", ""))
-    return package != "__main__" and (package in OUR_PACKAGES | sys.stdlib_module_names or "-packages" in path)
+    return package != "__main__" and (
+        package in OUR_PACKAGES | sys.stdlib_module_names or "-packages" in path
+    )
 
 
 def arguments_of(law: Any) -> list[object]:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from meanfield.core.laws import Law, PointMass
+from meanfield.core.laws import Law
 from meanfield.runtime.arguments import Floats
 from verification.search.objects import arguments_of, is_library
 

@@ -77,11 +77,10 @@ MUTATIONS = {
         changed("benchmarks", over={"objective": mf.GaussianWell()}),
     ],
     "mcbo/theorem-4.2": [changed(equals=0.5)],
-    "mcbo/theorem-4.3/corrected": [changed("the start", equals=2)],
     "mcbo/lemma-B.2/corrected": [changed(instance=no_constant)],
     "mcbo/theorem-4.4": [changed("coupling", equals=-2)],
     "mcbo/lemma-C.1": [changed(cases=finite_systems.uniform_moments(-3))],
-    "mcbo/theorem-C.2": [changed("exponent", equals=1)],
+    "mcbo/theorem-C.2": [changed("exponent", relation="at_most")],
     "mcbo/mollifier": [changed(identities=doubled_slopes)],
     "mcbo/lemma-D.3/corrected": [changed("pointwise", instance=a_twentieth_of_p)],
     "mcbo/theorem-4.5/lower-bound": [

@@ -10,12 +10,15 @@ import numpy as np
 from jax import Array
 
 import meanfield as mf
+import particles
 from meanfield.runtime.arguments import Floats
+from verification.claims.computed import Computed, Sides
 from verification.claims.convergence import ConvergenceRate
-from verification.claims.decay import DecayRate, Reaches
+from verification.claims.reaches import Reaches
 from verification.claims.slopes import Slope
 from verification.core.claim import AllOf, Assumption, Setting
 from verification.statistics.distances import wasserstein
+from verification.statistics.error_bars import Twin, error_bars
 from verification.theorems.classical import CLASSICAL
 from verification.theorems.twins import with_false_variant
 
@@ -36,20 +39,42 @@ def distance_to_minimiser(model: mf.CBO, t: Array, mu: mf.Measure) -> Array:
     return mu.mean(lambda z: jnp.sum((z - cast(mf.Rastrigin, model.objective).minimiser) ** 2))
 
 
-def decay_of(model: mf.CBO, rate: Callable[[mf.CBO], float], **text: Any) -> DecayRate:
-    return DecayRate(
-        distance_to_minimiser,
-        equals=rate,
+def mean_rate(rate: Callable[[mf.CBO], float], setting: Setting[mf.CBO]) -> Sides:
+    """-log(V(T) / V(0)) / T for a cloud of fixed size, whose best agent is only near the minimiser."""
+    options: dict[str, Any] = {
+        "n": 2048,
+        "replicas": 16,
+        "scheme": "heun",
+        "seed": setting.seed,
+        "progress": False,
+    }
+    options["monitors"] = dict.fromkeys(setting.model.monitors()) | {"distance": distance_to_minimiser}
+    coarse, fine = (
+        particles.simulate(
+            setting.model, setting.law, t_end=setting.t_end, dt=draws / 64, draws_per_step=draws, **options
+        ).distance.values
+        for draws in (2, 1)
+    )
+    measured = error_bars(
+        fine, [Twin("time_step", coarse)], statistic=lambda V: np.log(V[0] / V[-1]) / setting.t_end
+    )
+    return Sides(measured, rate(setting.model), tolerance=rate(setting.model) / 20)
+
+
+def decay_of(model: mf.CBO, rate: Callable[[mf.CBO], float], **text: Any) -> Computed:
+    return Computed(
+        functools.partial(mean_rate, rate),
+        method="particles",
         model=model,
         law=mf.Gaussian([0.1] * DIM, 0.1),
         t_end=1,
-        engine="particles",
         source=CLASSICAL,
         hypotheses=[
             Assumption("The pull outweighs the noise.", lambda model, law: rate(model) > 0),
             Assumption(f"$d = {DIM}$.", lambda model, law: law.dim == DIM),
         ],
-        note=r"In $d = 4$ on Rastrigin's function with amplitude 2.5, at $\beta = 10^{15}$.",
+        note=r"In $d = 4$ on Rastrigin's function with amplitude 2.5, at $\beta = 10^{15}$. The rate is that of "
+        "2,048 agents over $[0, 1]$, to within 5%. It is not asymptotic: the distance levels off near the minimiser.",
         **text,
     )
 
@@ -68,20 +93,25 @@ class GapToGaussian(eqx.Module):
 
 def sampling(beta: float, power: float) -> Reaches:
     model = mf.ConsensusSampling(mf.Quadratic([1, -1], [[2, 1], [1, 1]]), beta=beta)
-    return Reaches(GapToGaussian(power), 1e-6, model=model, law=mf.Gaussian([-1, 0], [3, 0.5]), t_end=30)
+    return Reaches(
+        GapToGaussian(power), 1e-6, model=model, law=mf.Gaussian([-1, 0], [3, 0.5]), t_end=30, engine="exact"
+    )
 
 
 def between_samples(dim: int, setting: Setting, n: float, seed: int, substeps: int) -> Floats:
     """W1 between two uniform samples, which is from once to twice the distance of one to its law, on average."""
     pairs = np.random.default_rng([seed, int(n)]).uniform(size=(24, 2, int(n), dim))
-    return np.array([wasserstein(x, y, p=1) for x, y in pairs]) / (np.sqrt(np.log(n)) if dim == 2 else 1)
+    return np.array([wasserstein(x, y, p=1) for x, y in pairs])
 
 
 def empirical_rate(dim: int, slope: float) -> Slope:
-    label = "W1 / sqrt(log N)" if dim == 2 else "W1"
-    return Slope(
-        functools.partial(between_samples, dim), (16, 48, 144), equals=slope, tolerance=0.1, y_label=label
-    )
+    return Slope(functools.partial(between_samples, dim), (16, 48, 144), equals=slope, y_label="W1")
+
+
+def share_of_planar_bound(setting: Setting) -> Sides:
+    """W1 over N^(-1/2) log(1 + N) in the plane, at N = 144 as a multiple of its value at N = 16."""
+    shares = [between_samples(2, setting, n, setting.seed, 1) * n**0.5 / np.log1p(n) for n in (16, 144)]
+    return Sides(error_bars(np.transpose(shares), statistic=lambda means: means[1] / means[0]), 1)
 
 
 CLAIMS = [
@@ -91,12 +121,12 @@ CLAIMS = [
             isotropic_rate,
             id="classical/cbo/isotropic",
             title="Isotropic CBO decays at the rate 2 λ - d σ²",
-            statement=rf"For large $\beta$, {DISTANCE} decays at the rate $2\lambda - d\sigma^2$.",
+            statement=rf"For large $\beta$, {DISTANCE} first decays at the rate $2\lambda - d\sigma^2$.",
         ),
         "anisotropic-rate",
         "Isotropic CBO with the anisotropic rate",
-        rf"With isotropic noise, {DISTANCE} decays at the rate $2\lambda - \sigma^2$.",
-        equals=anisotropic_rate,
+        rf"With isotropic noise, {DISTANCE} first decays at the rate $2\lambda - \sigma^2$.",
+        sides=functools.partial(mean_rate, anisotropic_rate),
     ),
     *with_false_variant(
         decay_of(
@@ -104,12 +134,13 @@ CLAIMS = [
             anisotropic_rate,
             id="classical/cbo/anisotropic",
             title="Anisotropic CBO decays at the rate 2 λ - σ²",
-            statement=rf"For large $\beta$, {DISTANCE} decays at the rate $2\lambda - \sigma^2$ in every dimension.",
+            statement=rf"For large $\beta$, {DISTANCE} first decays at the rate $2\lambda - \sigma^2$ in "
+            rf"every dimension.",
         ),
         "isotropic-rate",
         "Anisotropic CBO with the isotropic rate",
-        rf"With anisotropic noise, {DISTANCE} decays at the rate $2\lambda - d\sigma^2$.",
-        equals=isotropic_rate,
+        rf"With anisotropic noise, {DISTANCE} first decays at the rate $2\lambda - d\sigma^2$.",
+        sides=functools.partial(mean_rate, isotropic_rate),
     ),
     *with_false_variant(
         ConvergenceRate(
@@ -146,16 +177,16 @@ CLAIMS = [
     *with_false_variant(
         AllOf(
             {
-                f"$d = {dim}$": empirical_rate(dim, slope)
-                for dim, slope in {1: -0.5, 2: -0.5, 4: -0.25}.items()
+                "$d = 1$": empirical_rate(1, -0.5),
+                "$d = 2$": Computed(share_of_planar_bound, relation="at_most", method="particles"),
+                "$d = 4$": empirical_rate(4, -0.25),
             },
             id="classical/empirical-measure",
             title="The distance of an empirical measure to its law",
             statement=r"For $N$ independent samples with enough moments, $\mathbb{E}\,W_1$ is at most of order "
             r"$N^{-1/2}$ for $d = 1$, $N^{-1/2} \log(1 + N)$ for $d = 2$, and $N^{-1/d}$ for $d > 2$.",
             source=CLASSICAL,
-            note=r"Tested on the uniform law. In $d = 2$ the order tested is $N^{-1/2} \sqrt{\log N}$, which implies "
-            "the bound.",
+            note=r"Tested on the uniform law, which attains these orders except in $d = 2$, where it falls faster.",
         ),
         "dimension-free",
         "An empirical measure that converges alike in every dimension",

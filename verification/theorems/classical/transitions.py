@@ -75,7 +75,6 @@ CLAIMS = [
     *with_false_variant(
         OnTwoGrids(
             functools.partial(kuramoto_threshold, 2),
-            tolerance=1e-4,
             x_label="D",
             model=KURAMOTO,
             law=CIRCLE,
@@ -93,7 +92,6 @@ CLAIMS = [
     *with_false_variant(
         OnTwoGrids(
             functools.partial(synchronised, bessel_order),
-            tolerance=1e-6,
             x_label="K",
             y_label="r",
             model=KURAMOTO,
@@ -112,7 +110,6 @@ CLAIMS = [
     *with_false_variant(
         OnTwoGrids(
             functools.partial(mode_rates, 2),
-            tolerance=1e-4,
             x_label="rank",
             y_label="growth rate",
             model=KURAMOTO.replace(coupling=2, harmonics=[1, 0.4, 0.7]),
@@ -131,7 +128,6 @@ CLAIMS = [
     *with_false_variant(
         OnTwoGrids(
             functools.partial(double_well_threshold, BETA_C),
-            tolerance=1e-4,
             x_label="quantity",
             y_label="critical beta, beta k Var, steady states",
             model=mf.DesaiZwanzig(beta=1.9),

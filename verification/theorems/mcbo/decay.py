@@ -14,9 +14,9 @@ from meanfield.models.momentum_cbo import energy
 from meanfield.runtime.arguments import Floats
 from verification import strategies
 from verification.claims.comparisons import Bound
-from verification.claims.decay import Reaches
 from verification.claims.derivation import ItoIdentity
-from verification.core.claim import ENGINES, AllOf, Assumption, Claim
+from verification.claims.reaches import Reaches
+from verification.core.claim import AllOf, Assumption, Claim
 from verification.core.entry import known_false
 from verification.search.for_all import ForAll
 from verification.theorems.mcbo.constants import Envelope, initial_energy
@@ -35,6 +35,7 @@ from verification.theorems.twins import erratum, with_false_variant
 PARABOLA = Well(mf.Quadratic(), top=np.inf, lipschitz=0.5, mu=0.5, eta=0.5**0.5, radius=1, depth=0.49)
 """Unbounded, but the corrected proof uses only item 4, and its Gibbs mean is exact at any beta."""
 
+ALL_ENGINES = ("exact", "grid", "particles")
 ACCURACY, LARGEST_BETA = 0.01, 1e100
 
 FULL_SUPPORT = Assumption(
@@ -209,7 +210,7 @@ CLAIMS = [
     known_false(
         AllOf(
             {
-                name: Reaches(energy, ACCURACY, engine=ENGINES, **setting)
+                name: Reaches(energy, ACCURACY, engine=ALL_ENGINES, **setting)
                 for name, setting in SYMMETRIC.items()
             },
             id="mcbo/theorem-4.5/printed",
@@ -275,7 +276,7 @@ CLAIMS = [
                     at_most=Envelope(0.5),
                     as_long_as=ConsensusIsClose(0.5),
                     t_end=2,
-                    engine=ENGINES,
+                    engine=ALL_ENGINES,
                     hypotheses=ON_THE_START,
                 ),
                 r"random parameters above $\beta_0$, quadratic $J$": ForAll(

@@ -75,7 +75,15 @@ def _along_flows(bound: Monitor) -> dict[str, Inequality]:
         "the Itô term": (model_with(sigma=1, m=0.25), mf.PointMass([0, 0])),
     }
     return {
-        name: Inequality(energy_derivative, bound, model=model, law=law, t_end=1, hypotheses=[ASSUMPTION_4_1])
+        name: Inequality(
+            energy_derivative,
+            bound,
+            model=model,
+            law=law,
+            t_end=1,
+            engine="exact",
+            hypotheses=[ASSUMPTION_4_1],
+        )
         for name, (model, law) in starts.items()
     }
 

@@ -14,7 +14,6 @@ from verification.claims.comparisons import Bound
 from verification.claims.computed import Computed, Sides
 from verification.claims.convergence import ConvergenceRate
 from verification.claims.objective_conditions import assumption_4_1
-from verification.claims.slopes import Slope
 from verification.core.claim import AllOf, Setting
 from verification.core.entry import known_false
 from verification.core.readings import Labels
@@ -74,24 +73,25 @@ def fixed_point(guess: float, setting: Setting[mf.MomentumCBO]) -> Sides:
             model, setting.law, t_end=times[-1], times=times, monitors=monitors
         ).consensus.values[:, 0]
 
-    def iterates(stride: int) -> list[Floats]:
-        paths = [np.full(len(nodes), guess)]
-        for _ in range(12):
-            fitted = np.polyfit(nodes[::stride], paths[-1][::stride], len(nodes[::stride]) - 1)
-            padded = np.pad(fitted, (len(nodes) - len(fitted), 0))
-            paths.append(consensus_of(Driven.like(setting.model, padded, setting.t_end)))
-        return paths
+    def image(path: Floats, stride: int = 1) -> Floats:
+        fitted = np.polyfit(nodes[::stride], path[::stride], len(nodes[::stride]) - 1)
+        padded = np.pad(fitted, (len(nodes) - len(fitted), 0))
+        return consensus_of(Driven.like(setting.model, padded, setting.t_end))
 
-    fine, coarse = iterates(1), iterates(2)
-    twins = [Twin("grid", [coarse[-1]]), Twin("time_step", [fine[-2]])]
-    return Sides(error_bars([fine[-1]], twins, envelope=np.max), consensus_of(setting.model), times)
+    path = np.full(len(nodes), guess)
+    for _ in range(8):
+        before, path = path, image(path)
+    twins = [Twin("grid", [image(before, stride=2)]), Twin("time_step", [before])]
+    return Sides(error_bars([path], twins, envelope=np.max), consensus_of(setting.model), times)
 
 
-def distance_from_start(setting: Setting, t: float, seed: int, substeps: int) -> Floats:
-    """In the means and variances of the exact flow."""
-    flow = mf.exact_flow(setting.model, setting.law, t_end=t, times=[t])
-    changes = [flow.means[-1] - setting.law.mean, flow.variances[-1] - np.diag(setting.law.cov)]
-    return np.array([np.linalg.norm(changes)])
+def first_instants(setting: Setting) -> Sides:
+    """The limit of the second moments as t tends to 0, from t = 0.002 and 0.001."""
+    flow = mf.exact_flow(setting.model, setting.law, t_end=0.002, times=[0.001, 0.002])
+    early, later = (flow.means**2 + flow.variances).values
+    return Sides(
+        error_bars([early], [Twin("time_step", [later])]), setting.law.mean**2 + np.diag(setting.law.cov)
+    )
 
 
 MODEL, LAW = model_with(beta=5), mf.Gaussian([1, 0], 1)
@@ -165,6 +165,7 @@ CLAIMS = [
             model=MODEL,
             law=LAW,
             t_end=30,
+            engine="exact",
             id="mcbo/theorem-4.3/printed",
             title="Theorem 4.3 as printed",
             statement=SOLUTION + r"$t \to \infty$.",
@@ -181,16 +182,7 @@ CLAIMS = [
             )
             for guess in (0, 5)
         }
-        | {
-            "the start": Slope(
-                distance_from_start,
-                (0.001, 0.002, 0.004),
-                equals=1,
-                tolerance=0.05,
-                x_label="t",
-                y_label="distance from the start",
-            )
-        },
+        | {"the start": Computed(first_instants)},
         t_end=1,
         model=MODEL,
         law=LAW,
@@ -200,6 +192,6 @@ CLAIMS = [
         source=PAPER,
         hypotheses=ON_THE_START,
         note="Only consequences are tested: the fixed-point iteration of its proof, started from two different "
-        "paths, ends at the solution of (3), whose moments leave those of the start at a finite speed.",
+        "paths, ends at the solution of (3), whose second moments tend to those of the start.",
     ),
 ]

@@ -103,6 +103,20 @@ def increment_moment(setting: Setting, n: float, lag: float, seed: int, substeps
     return np.mean(np.sum(increments(setting, n, lag, seed, substeps) ** 2, axis=2) ** 2, axis=1)
 
 
+def increment_exponent(setting: Setting) -> Sides:
+    """The slope of log E |increment|⁴ against log lag. The noise alone would give 2, and the drift adds to it."""
+    coarse, fine = (
+        np.column_stack(
+            [increment_moment(setting, SIZES[1], lag, setting.seed, substeps) for lag in (STEP, 4 * STEP)]
+        )
+        for substeps in (1, 2)
+    )
+    slope = error_bars(
+        fine, [Twin("time_step", coarse)], statistic=lambda means: np.log2(means[1] / means[0]) / 2
+    )
+    return Sides(slope, 2)
+
+
 def limit_variances(setting: Setting[mf.MomentumCBO]) -> Floats:
     """Of the increments over LAG in the limit, from equation (2): about its mean, dZ = A Z dt + noise."""
     from scipy.linalg import expm, solve_continuous_lyapunov
@@ -124,7 +138,8 @@ def increment_variances(setting: Setting) -> Sides:
         for substeps in (1, 2)
     )
     measured = error_bars(fine, [Twin("time_step", coarse)], level=1 - FALSE_ALARM / fine[0].size)
-    return Sides(measured, limit_variances(setting), SIZES)
+    exact = limit_variances(setting)
+    return Sides(measured, exact, SIZES, tolerance=exact / 5)
 
 
 def distance_in_law(
@@ -150,7 +165,6 @@ def converges_in_law(limit: mf.MomentumCBO, kinds: Sequence[bool] = (True, False
             functools.partial(distance_in_law, on_paths, limit),
             SIZES,
             equals=-0.5,
-            tolerance=0.15,
             y_label="W1",
         )
         for on_paths in kinds
@@ -211,14 +225,7 @@ CLAIMS = [
     ),
     AllOf(
         {
-            "the exponent": Slope(
-                lambda setting, lag, *rest: increment_moment(setting, SIZES[1], lag, *rest),
-                (STEP, 2 * STEP, 4 * STEP),
-                equals=2,
-                tolerance=0.4,
-                x_label="lag",
-                y_label="E |increment|⁴",
-            ),
+            "the exponent": Computed(increment_exponent, relation="at_least", method="particles"),
             "the variance of a long increment": Computed(
                 increment_variances, method="particles", labels=Labels(x_label="N", y_label="variance")
             ),
@@ -235,8 +242,8 @@ CLAIMS = [
         statement="The laws of the empirical measures on path space form a tight sequence.",
         note=r"Only Kolmogorov's sufficient condition is tested, at one time: "
         r"$\mathbb{E}\,|Z_{t + \delta} - Z_t|^4 \leq C\delta^2$ uniformly in $N$. Any exponent above 1 would do. "
-        "Short increments show only the noise, so a long one is compared with its closed form, which the "
-        "drift dominates.",
+        "Short increments show only the noise, so a long one is compared with its closed form, to within "
+        "a fifth. Without the drift it would be a third as large.",
         **SHARED,
     ),
     *with_false_variant(
@@ -251,10 +258,10 @@ CLAIMS = [
             r"$N^{-1/2}$, to the law of equation (2).",
             **SHARED,
         ),
-        "no-pull",
-        "Empirical measures whose limit feels no pull",
-        r"They converge in law to the solution of (3) with $\gamma_1 = 0$.",
-        cases=converges_in_law(MODEL.replace(gamma1=0), [True]),
+        "louder",
+        "Empirical measures whose limit has more noise",
+        r"They converge in law to the solution of (3) with $4\sigma$ for $\sigma$.",
+        cases=converges_in_law(model_with(m=2, sigma=2), [True]),
     ),
     *erratum(
         Slope(

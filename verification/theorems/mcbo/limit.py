@@ -40,8 +40,8 @@ CLAIMS = [
     ),
     MatchesExactFlow(
         energy,
-        tolerance=0.02,
         engine="particles",
+        tolerance=0.01,
         model=Driven.like(MODEL, [1, 0.5, -1]),
         law=LAW,
         t_end=1,
@@ -54,7 +54,6 @@ CLAIMS = [
     ),
     MatchesExactFlow(
         energy,
-        tolerance=0.001,
         engine="grid",
         t_end=1,
         id="mcbo/lemma-C.7",

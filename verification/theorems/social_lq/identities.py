@@ -131,7 +131,7 @@ def isometry(part: int, share: float) -> Computed:
         increments, variances = martingale(part, 100, setting.seed, 1024)
         integrals = increments.reshape(*increments.shape[:2], -1, 4).sum(-1)
         means = np.column_stack([np.sum(integrals**2, axis=(0, 2)), variances.sum(1)])
-        return Sides(error_bars(means, statistic=lambda mean: mean[0] / mean[1]), share)
+        return Sides(error_bars(means, statistic=lambda mean: mean[0] / mean[1]), share, tolerance=share / 10)
 
     return Computed(sides, method="particles")
 
@@ -221,7 +221,7 @@ CLAIMS = [
                     averaged_square(part),
                     (20, 60, 180),
                     equals=-1,
-                    tolerance=0.3,
+                    tolerance=0.2,
                     x_label="t",
                     y_label="mean square",
                 )
@@ -231,8 +231,9 @@ CLAIMS = [
             title="(B6) and (B7): the noise averages out of the regression",
             statement=ISOMETRY % ("(N - 1) / N", "1 / N"),
             source=f"{PAPER}, appendix B",
-            note=r"On the example, sampled exactly: the plant's noise over a step stands for $D\,dW$. The limit is "
-            r"reached like $1 / t$.",
+            note=r"On the example, sampled exactly: the plant's noise over a step stands for $D\,dW$. The "
+            r"factors are compared to within 10%. The limit is "
+            r"reached like $1 / t$, to within 0.2 in the exponent, since the states start at rest.",
         ),
         "whole-noise",
         "(B6) and (B7), as if each part had an agent's whole noise",

@@ -45,7 +45,7 @@ def solves_centralised(problem: SocialLQ, control: Control = optimal_law) -> Com
             problem.solve().cost / whole.cost - 1,
         ]
         remark = f"Relative errors of the gain and the cost, against the regulator of {len(whole.P)} states."
-        return Sides(np.array(errors), 0, tolerance=1e-7, remark=remark)
+        return Sides(np.array(errors), 0, tolerance=1e-9, remark=remark)
 
     return Computed(sides)
 
@@ -125,7 +125,6 @@ CLAIMS = [
         functools.partial(gap_per_agent, decentralised_law),
         (2, 4, 8, 16, 32),
         equals=-1,
-        tolerance=1e-6,
         y_label="excess cost per agent",
         id="social-lq/decentralised-gap",
         title="The decentralised law loses 1/N for each agent",

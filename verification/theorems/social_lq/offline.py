@@ -72,7 +72,7 @@ def offline_rate(decay: float, slope: float) -> Slope:
         # An average over [k/2, k] has the same exponent and less noise. There is no time step to halve.
         return noisy_errors(decay, seed)[int(k) // 2 : int(k)].mean(axis=0)
 
-    return Slope(errors, COUNTS, equals=slope, tolerance=0.075, x_label="k", y_label="relative error")
+    return Slope(errors, COUNTS, equals=slope, tolerance=0.05, x_label="k", y_label="relative error")
 
 
 class RejectsOnlyNegative(Printed):
@@ -179,7 +179,8 @@ CLAIMS = [
         title="The rate of Algorithm B1 under noise",
         statement=r"With independent disturbances $\Delta_k$ of mean zero and steps $h_k \sim c k^{-a}$, "
         r"$1/2 < a < 1$, the error is of order $k^{-a/2}$.",
-        note="The paper states no rate. This is the usual one of stochastic approximation, on the example.",
+        note="The paper states no rate. This is the usual one of stochastic approximation, on the example. "
+        "The order is reached slowly, so the slope over $k \\leq 6400$ is compared with it to within 0.05.",
     ),
     *erratum(
         AllOf(

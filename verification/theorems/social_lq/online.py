@@ -89,7 +89,10 @@ def online_convergence(unseparable: bool, limit: SocialLQ = EXAMPLE) -> dict[str
     def final(setting: Setting) -> Sides:
         medians = typical(ratios(HORIZONS[-1], 0, setting.seed))
         remark = f"The entries of the iterates at t = {HORIZONS[-1]:,}, divided by those of the solutions."
-        return Sides(error_bars(medians, level=1 - FALSE_ALARM / medians.shape[1]), 1, remark=remark)
+        # At a finite time the iterates lag behind the estimate, by about their own error.
+        return Sides(
+            error_bars(medians, level=1 - FALSE_ALARM / medians.shape[1]), 1, tolerance=0.02, remark=remark
+        )
 
     def shrinking(setting: Setting) -> Sides:
         logs = [
@@ -109,7 +112,7 @@ def online_convergence(unseparable: bool, limit: SocialLQ = EXAMPLE) -> dict[str
 
 
 def _root_t(errors: Callable[[Setting, float, int, int], Floats], horizons: Sequence[float]) -> Slope:
-    return Slope(errors, horizons, equals=-0.5, tolerance=0.15, x_label="t", y_label="relative error")
+    return Slope(errors, horizons, equals=-0.5, x_label="t", y_label="relative error")
 
 
 def excited(constants: int, behaviour: Behaviour = EXAMPLE_BEHAVIOUR, **text: Any) -> Computed:
