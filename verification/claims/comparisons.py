@@ -81,6 +81,7 @@ class Comparison(FlowClaim):
                 self.tolerance,
                 scale=part(Estimate(scale * np.ones(gap.value.shape))).value,
                 precision=precision,
+                claimed_at=self.claimed_curve(setting, left.value[0]),
             )
 
         reading = (
@@ -88,6 +89,10 @@ class Comparison(FlowClaim):
         )
         labels = Labels(y_label=name_of(next(iter(self.quantities().values()))), log_y=self.log_scale)
         return dataclasses.replace(reading, labels=labels)
+
+    def claimed_curve(self, setting: Setting, start: Floats) -> Callable[[Floats], Floats] | None:
+        """The claimed side as a function of time, if it is one."""
+        return None
 
     def scale_of(self, measurement: Measurement) -> Numbers:
         """The size of the terms of the two sides, which stands in for their own where they vanish."""
@@ -212,14 +217,21 @@ class Bound(Comparison):
         return {"quantity": self.quantity}
 
     def sides(self, setting: Setting) -> Sides:
-        @in_float64
         def sides(times: Floats, values: Mapping[str, Floats]) -> Sequence[Floats]:
-            history, bound = scalar_history(values["quantity"], self.quantity), getattr(self, self.relation())
-            limit = bound(setting.model, times, history[0]) if callable(bound) else bound
-            # A bound such as C / t is infinite at the start.
-            return history, np.clip(np.broadcast_to(np.asarray(limit, float), times.shape), -1e200, 1e200)
+            history = scalar_history(values["quantity"], self.quantity)
+            return history, self.claimed_curve(setting, history)(times)
 
         return sides
+
+    def claimed_curve(self, setting: Setting, start: Floats) -> Callable[[Floats], Floats]:
+        @in_float64
+        def at(times: Floats) -> Floats:
+            bound = getattr(self, self.relation())
+            limit = bound(setting.model, times, start[0]) if callable(bound) else bound
+            # A bound such as C / t is infinite at the start.
+            return np.clip(np.broadcast_to(np.asarray(limit, float), times.shape), -1e200, 1e200)
+
+        return at
 
 
 @dataclasses.dataclass

@@ -11,6 +11,7 @@ from verification.core.claim import Constant, Setting, claimed
 from verification.core.experiment import Experiment, Measurement
 from verification.core.finding import Verdict
 from verification.core.readings import Labels, Reached, Reading
+from verification.core.rules import NEIGHBOURHOOD
 from verification.statistics import curves
 
 
@@ -37,12 +38,19 @@ class Reaches(FlowClaim):
         times, history = measurement.times, measurement.estimate
         level = claimed("level", self.level, setting.model)
         slack = self.tolerance * abs(level)
-        above = history.centred_at(
-            history.value - level - slack - 10 * precision_of(setting, level) * abs(level)
-        )
+        rounding = 10 * precision_of(setting, level) * abs(level)
+        above = history.centred_at(history.value - level - slack - rounding)
         dips = curves.rise_between(times, -history.value, history.margin - history.sampling / 2)
         may_cross = ~(np.minimum(above.low[:-1], above.low[1:]) > dips)
-        if np.any(above.high <= 0):
+        # Rounding cannot tell a curve that settles on the level from one that only tends to it.
+        span = NEIGHBOURHOOD * times[-1]
+        is_flat = (
+            curves.largest_between(times, np.abs(above.value), times - span, times + span) < 1e3 * rounding
+        )
+        is_asymptote = (
+            is_flat[np.argmax(above.high <= 0)] & (above.high[0] > 0) & (above.high.min() > -2 * rounding)
+        )
+        if np.any(above.high <= 0) and not is_asymptote:
             verdict, at = Verdict.SUPPORTED, int(np.nanargmin(above.high))
         elif np.all(above.low > 0) and not may_cross.any():
             verdict, at = Verdict.REFUTED, int(np.argmin(above.value))
@@ -66,6 +74,9 @@ class Reaches(FlowClaim):
             relation="at_most",
             tolerance=slack,
             excess=np.clip((above.low if verdict == Verdict.REFUTED else above.high)[at] / size, -1, 1),
+            is_final=bool(gap.margin < 1e-7 * size),
+            remark="It comes within rounding of the level."
+            * bool(verdict == Verdict.INCONCLUSIVE and gap.margin < 1e-7 * size),
             wanted_times=curves.subdivided(times, urgency),
             labels=Labels(y_label=name_of(self.quantity)),
         )

@@ -1,6 +1,7 @@
 """The rules that turn intervals into verdicts."""
 
 import dataclasses
+from collections.abc import Callable
 
 import numpy as np
 
@@ -17,6 +18,9 @@ PLAUSIBLE = 0.6
 ROUNDING = 1e-12
 """Of a short computation in double precision, as a share of its result."""
 SINGLE_ROUNDING = 1e-6
+UNRESOLVED = 0.1
+"""Times do not resolve a curve that leaves its chords by this share of its size."""
+SCANNED_TIMES = 20_001
 NEIGHBOURHOOD = 1 / 32
 """The share of the horizon on either side of a time over which a claimed curve has one size."""
 
@@ -94,6 +98,7 @@ def compare_over_time(
     *,
     scale: Numbers = 0.0,
     precision: float = ROUNDING,
+    claimed_at: Callable[[Floats], Floats] | None = None,
 ) -> Compared:
     """`compare` for histories `(len(times), k)`, which must also hold between the times.
 
@@ -101,6 +106,7 @@ def compare_over_time(
         tolerance: the slack, as a share of the size of the two sides.
         scale: the least size, for sides that vanish.
         precision: the relative rounding of the model's and the claim's constants.
+        claimed_at: the claimed side at any times, if it is known between those given.
 
     Returns:
         A reading that asks for more times wherever a violation could hide between those given.
@@ -126,7 +132,19 @@ def compare_over_time(
 
     reading, over = read(gap), violation(gap, relation, slack)
     rise = curves.rise_between(times, over.value, over.margin - over.sampling / 2 + rounding)
-    unit = np.maximum(size[:-1], size[1:])
+    unit, bends = np.maximum(size[:-1], size[1:]), curves.jitter(times, measured.value)
+    bends = np.maximum(bends[:-1], bends[1:])
+    # Where the times do not resolve the measured curve, the gap may be as large as its bend.
+    noise, is_open = 2 * np.broadcast_to(measured.margin, size.shape)[1:], np.diff(times) > 1e-9 * times[1:]
+    rise = np.maximum(rise, bends * ((bends > UNRESOLVED * unit + noise) & is_open[:, None]))
+    if claimed_at is not None and len(times) > 1:
+        dense = np.union1d(times, np.linspace(0, times[-1], SCANNED_TIMES))
+        between = np.interp(dense, times, measured.value[:, 0]) - claimed_at(dense)
+        peaks = curves.largest_between(
+            dense, violation(Estimate(between), relation).value, times[:-1], times[1:]
+        )
+        ends = violation(gap, relation).value
+        rise = np.fmax(rise, peaks[:, None] - np.maximum(ends[:-1], ends[1:]) - bends)
     rise *= rise > 1e-7 * unit
     if reading.verdict == Verdict.REFUTED:
         beside = np.isin(np.arange(len(rise)), [reading.at - 1, reading.at])

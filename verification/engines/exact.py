@@ -4,6 +4,8 @@ import dataclasses
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from meanfield.exact.flow import gaussian_refusal, gaussian_solution
 from meanfield.exact.moments.flow import moment_refusal, moment_solution
 from meanfield.exact.solution import Solution
@@ -29,7 +31,9 @@ class _Integrated(NamedTuple):
 
     @property
     def steps(self) -> Floats:
-        return self.solution.steps
+        """A monitor can change quickly where the law does not, above all at the start."""
+        steps = self.solution.steps
+        return np.union1d(steps, steps[1:2, None] * 0.25 ** np.arange(1, 11))
 
     def at(self, times: Floats) -> Record:
         values, errors, scales = self.solution.at(times)

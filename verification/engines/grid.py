@@ -1,27 +1,29 @@
 """Finite volumes as an engine."""
 
+import contextlib
 import dataclasses
 import functools
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jaxtyping import PyTree
 from numpy.typing import ArrayLike
 
 import meanfield as mf
-from meanfield.core.cloud import points_of, weights_of
-from meanfield.core.state import at_each
-from meanfield.fokker_planck.space import placement
-from meanfield.fokker_planck.space.quadrature import GridMeasure
+import particles
+from meanfield.core.cloud import points_of
+from meanfield.core.model import periods_of
+from meanfield.core.state import at_each, flatten
+from meanfield.fokker_planck.time.timetable import TooManySteps
 from meanfield.runtime.arguments import Floats
 from meanfield.runtime.compilation import unrecorded
-from meanfield.runtime.structure import is_piecewise, operation_count
+from meanfield.runtime.structure import operation_count
+from particles.engine.stability import UnstableStep
 from verification.core.experiment import Engine, Record, Resolution, Run
-from verification.engines.averages import Integrand, record_of, with_sensitivities
+from verification.engines.averages import record_of, with_sensitivities
+from verification.engines.grid_limits import Disturbed, Unseen
 from verification.statistics.error_bars import Twin
 
 if TYPE_CHECKING:
@@ -29,8 +31,8 @@ if TYPE_CHECKING:
 
 FIRST_CELLS = {1: 96, 2: 48, 3: 28, 4: 22}
 """On each axis, by the number of axes."""
-UNKNOWN = 1e30
-"""The error of an average that the nodes do not represent, as a multiple of their sum."""
+QUICK_STEPS = 1500
+"""A window that follows the law gives way to a fixed box if its pilot needs more steps than this."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -66,86 +68,16 @@ class Cells(Resolution):
 
 
 class Pilot(NamedTuple):
-    """A run on `cells` cells an axis took `steps` steps, each stage with `work` operations in the field."""
+    """A run on `cells` cells an axis took `steps` steps, each stage with `work` operations in the field.
+
+    Its `box` is None for a window that follows the law.
+    """
 
     cells: int
     times: Floats
     steps: int
     work: float
-
-
-class Disturbed(mf.Law):
-    """`law`, changed in the ways that all grids would otherwise share.
-
-    Its window is wider, a coordinate that starts at one value gets more width, and every symmetry is broken far
-    above rounding. The errors of a narrow window, of that width and of an unstable symmetric state then show.
-    """
-
-    def __init__(self, law: mf.Law) -> None:
-        self.law, spread = law, placement.deviations(law)
-        self.singular = np.flatnonzero(spread > np.sqrt(np.diag(law.cov))).tolist()
-        self.spread = spread * np.where(np.isin(np.arange(law.dim), self.singular), 2, 1)
-        self.mean, self.cov = law.mean, law.cov + np.diag(np.where(self.spread > spread, self.spread**2, 0))
-
-    def sample(self, rng: np.random.Generator, replicas: int, n: int) -> Floats:
-        raise NotImplementedError
-
-    def bounds(self) -> Floats:
-        reach = np.maximum(np.abs(self.law.bounds() - self.mean).max(0), 6 * self.spread)
-        return self.mean + np.outer([-1.1, 1.1], reach)
-
-    def cell_masses(self, edges: Sequence[Floats]) -> Floats:
-        masses = self.law.cell_masses(
-            [e[[0, -1]] if axis in self.singular else e for axis, e in enumerate(edges)]
-        )
-        for axis in self.singular:
-            profile = mf.Gaussian(self.mean[axis], self.spread[axis] ** 2).cell_masses([edges[axis]])
-            masses = masses * profile.reshape(-1, *[1] * (self.dim - 1 - axis))
-        return masses * (1 + 1e-11 * np.cos(np.arange(masses.size) ** 2.0).reshape(masses.shape))
-
-    def __repr__(self) -> str:
-        return repr(self.law)
-
-
-def unseen(law: mf.Measure, f: Integrand) -> PyTree:
-    """A bound on what the nodes of a grid miss of <f>: at jumps, between them, and beyond the window."""
-    assert isinstance(law, GridMeasure)
-    weights, has_jumps = jnp.abs(weights_of(law)), is_piecewise(f, law.zero)
-    axes = tuple(range(-weights.ndim, 0))
-
-    def bound(values: Array) -> Array:
-        values = jnp.where(weights > 0, values * 1.0, 0)
-        terms = jnp.abs(values) * weights
-        total, error = terms.sum(axes), jnp.zeros(())
-        for axis in axes:
-            if has_jumps:  # A jump may lie anywhere between two nodes. Its fourth differences sum to 8.
-                inner = jax.lax.slice_in_dim(weights, 2, -2, axis=axis % weights.ndim)
-                error += (jnp.abs(jnp.diff(values, 4, axis)) * inner).sum(axes) / 16
-            else:  # If one node carries the sum, the integrand has a peak that the nodes do not resolve.
-                error += jnp.where(jnp.abs(jnp.diff(terms, 2, axis)).sum(axes) > 3 * total, UNKNOWN, 0)
-            if law.grid.follows[axis % weights.ndim]:
-                error += _beyond_window(terms, axis, axes)
-        if has_jumps:  # A set that no node lies in is smaller than a cell.
-            height = jnp.abs(values).max(axes)
-            is_flat = jnp.all((values == jnp.expand_dims(values.max(axes), axes)) | (weights == 0), axes)
-            error += jnp.where(is_flat, weights.max() * jnp.where(height > 0, height, 1), 0)
-        return error
-
-    return jax.tree.map(bound, at_each(f, points_of(law)))
-
-
-def _beyond_window(terms: Array, axis: int, axes: tuple[int, ...]) -> Array:
-    """The terms of the two outer sixteenths of an axis, continued as a geometric series."""
-    band, profile = (
-        max(1, terms.shape[axis] // 16),
-        jnp.moveaxis(terms, axis, -1).sum(tuple(a - 1 for a in axes[1:])),
-    )
-    folded = profile + profile[..., ::-1]
-    outer, inner = folded[..., :band].sum(-1), folded[..., band : 2 * band].sum(-1)
-    ratio = jnp.minimum(outer / (inner + 1e-300), 0.9)
-    return outer * jnp.where(
-        (ratio > 0.5) & (outer > 0.01 * profile.sum(-1)), UNKNOWN, 2 * ratio / (1 - ratio)
-    )
+    box: Floats | None = None
 
 
 @unrecorded()
@@ -173,32 +105,47 @@ class Grid(Engine[Cells]):
         return None
 
     def first(self, runs: Sequence[Run], seconds: float) -> Cells:
-        """Its coarsest twin runs first, and may take only so many steps that the whole ladder stays in budget."""
-        axes, no_pilot = max(run.law.dim for run in runs), Pilot(1, np.empty(0), 1, 0)
-        cells = Cells(self.cells or FIRST_CELLS[axes], axes, no_pilot)
+        """A moving window suits most laws. But it is slow if the drift is steep at its edge, or has a jump."""
+        if self.box is not None:
+            return self._piloted(runs, seconds, np.asarray(self.box, float))
+        with contextlib.suppress(TooManySteps):
+            return self._piloted(runs, seconds, None, QUICK_STEPS)
+        with contextlib.suppress(mf.NumericalError):
+            if (box := _box_round(runs, seconds)) is not None:
+                return self._piloted(runs, seconds, box)
+        return self._piloted(runs, seconds, None)
+
+    def _piloted(
+        self, runs: Sequence[Run], seconds: float, box: Floats | None, most_steps: float = np.inf
+    ) -> Cells:
+        """The coarsest twin runs first, and may take only so many steps that the whole ladder stays in budget."""
+        axes = max(run.law.dim for run in runs)
+        cells = Cells(self.cells or FIRST_CELLS[axes], axes, Pilot(1, np.empty(0), 1, 0))
         for attempts_left in reversed(range(max(1, min(4 - axes, round(seconds))))):
             count = cells.twins()[-1].data.count
-            one_step = dataclasses.replace(cells, pilot=no_pilot._replace(cells=count))
-            most = int(seconds / sum(self.cost(run, one_step) for run in runs)) + 24
+            one_step = sum(
+                self.cost(run, dataclasses.replace(cells, pilot=Pilot(count, np.empty(0), 1, 0)))
+                for run in runs
+            )
+            most = int(min(most_steps, seconds / one_step + 24))
             try:
-                pilots = [self._solve(run, count, "steps", {"work": _work}, most) for run in runs]
+                pilots = [_solve(run, count, box, "steps", {"work": _work}, most) for run in runs]
                 break
             except ValueError as error:  # Also a start that no grid can hold.
                 if not attempts_left or "cell" not in str(error):
-                    raise mf.NumericalError(str(error)) from error
+                    raise (
+                        error if isinstance(error, mf.NumericalError) else mf.NumericalError(str(error))
+                    ) from None
                 cells = dataclasses.replace(cells, count=2 * cells.count)
-        times = np.unique(np.concatenate([pilot.time for pilot in pilots]))
-        steps, work = (
-            max(pilot.attrs["steps"] for pilot in pilots),
-            max(float(pilot.work[0]) for pilot in pilots),
-        )
-        cells = dataclasses.replace(cells, pilot=Pilot(count, _with_ends(times), steps, work))
-        if (cost := sum(self.cost(run, cells) for run in runs)) > 4 * seconds:
-            raise mf.NumericalError(f"A grid would take about {cost:.0f} s here. Raise budget.")
+        times = _with_ends(np.unique(np.concatenate([pilot.time for pilot in pilots])))
+        steps, work = np.max([(pilot.attrs["steps"], float(pilot.work[0])) for pilot in pilots], axis=0)
+        cells = dataclasses.replace(cells, pilot=Pilot(count, times, int(steps), work, box))
+        if (cost := sum(self.cost(run, cells) for run in runs)) > 2 * seconds:
+            raise TooManySteps(f"A grid would take about {cost:.0f} s here. Raise budget.")
         return cells
 
     def cost(self, run: Run, resolution: Cells) -> float:
-        (count, _, steps, work), cells = resolution.pilot, resolution.count**run.law.dim
+        (count, _, steps, work, _), cells = resolution.pilot, resolution.count**run.law.dim
         # Diffusion limits the step to the square of a cell's width. A field is linear in the cells, or sums pairs.
         ratio, pilot_cells = resolution.count / count, count**run.law.dim
         field = work * (cells / pilot_cells) ** (2 if work > pilot_cells**2 + 1000 * pilot_cells else 1)
@@ -209,33 +156,78 @@ class Grid(Engine[Cells]):
         )
 
     def run(self, run: Run, resolution: Cells, seed: int) -> "_OnGrid":
-        return _OnGrid(
-            self, run._replace(law=Disturbed(run.law)) if resolution.is_disturbed else run, resolution
-        )
-
-    def _solve(
-        self, run: Run, count: int, times: ArrayLike, monitors: dict, max_steps: int
-    ) -> "xarray.Dataset":
-        solve = functools.partial(mf.solve, run.model, run.law, t_end=run.t_end, cells=count, box=self.box)
-        monitors = dict.fromkeys(run.model.monitors()) | monitors
-        return solve(times=times, monitors=monitors, max_steps=max_steps, progress=False)
+        return _OnGrid(run, resolution, has_walls=self.box is not None)
 
 
 class _OnGrid(NamedTuple):
-    engine: Grid
     run: Run
     cells: Cells
+    has_walls: bool
+    """Whether the box belongs to the equation, and is not only where the grid ends."""
 
     @property
     def steps(self) -> Floats:
         return self.cells.pilot.times
 
     def at(self, times: Floats) -> Record:
-        pilot, monitors = self.cells.pilot, with_sensitivities(self.run.monitors, unseen)
+        run, pilot, box = self.run, self.cells.pilot, self.cells.pilot.box
+        if self.cells.is_disturbed:
+            run = run._replace(law=Disturbed(run.law))
+            if box is not None and not self.has_walls:
+                box = _widened(box, run, 1.1)
+        monitors = with_sensitivities(run.monitors, Unseen(self.has_walls))
         most = int(2 * pilot.steps * max(1, self.cells.count / pilot.cells) ** 2) + 2 * len(times) + 100
-        result = self.engine._solve(self.run, self.cells.count, times, monitors, most)
-        values = {name: result[name].sel(time=times, method="nearest").values[None] for name in monitors}
-        return record_of(values, self.run.monitors)
+        result = _solve(run, self.cells.count, box, times, monitors, most)
+        return record_of(
+            {name: result[name].sel(time=times, method="nearest").values[None] for name in monitors},
+            run.monitors,
+        )
+
+
+def _solve(
+    run: Run, cells: int, box: Floats | None, times: ArrayLike, monitors: dict, max_steps: int
+) -> "xarray.Dataset":
+    solve = functools.partial(
+        mf.solve, run.model, run.law, t_end=run.t_end, cells=cells, box=box, progress=False
+    )
+    return solve(times=times, monitors=dict.fromkeys(run.model.monitors()) | monitors, max_steps=max_steps)
+
+
+def _box_round(runs: Sequence[Run], seconds: float) -> Floats | None:
+    """A box well beyond where a small cloud ever goes, and beyond the start; None on a torus."""
+    if all(periods_of(runs[0].model, runs[0].law.dim)):
+        return None
+    corners = [_widened(_visited(run, seconds), run, 1.6) for run in runs]
+    box = np.hstack([*corners, *(run.law.bounds().T for run in runs)])
+    return _widened(np.column_stack([box.min(1), box.max(1)]), runs[0], 1)
+
+
+def _visited(run: Run, seconds: float) -> Floats:
+    steps, monitors = 512, dict.fromkeys(run.model.monitors()) | {"extremes": _extremes}
+    simulate = functools.partial(
+        particles.simulate, *run[:2], n=256, t_end=run.t_end, seed=0, scheme="heun", progress=False
+    )
+    while True:
+        try:
+            seen = simulate(
+                dt=run.t_end / steps, times=np.linspace(0, run.t_end, 129), monitors=monitors
+            ).extremes[0]
+            return np.column_stack([seen.values[:, 0].min(0), seen.values[:, 1].max(0)])
+        except UnstableStep:
+            if (steps := 4 * steps) > 10_000 * seconds:
+                raise
+
+
+def _extremes(model: mf.Model, t: Array, mu: mf.Measure) -> Array:
+    points = flatten(points_of(mu))
+    return jnp.stack([points.min(1), points.max(1)])
+
+
+def _widened(box: Floats, run: Run, factor: float) -> Floats:
+    """A periodic axis keeps its period."""
+    periods = np.array([period or 0 for period in periods_of(run.model, run.law.dim)])[:, None]
+    middle = box.mean(1, keepdims=True)
+    return np.where(periods > 0, periods * [-0.5, 0.5], middle + factor * (box - middle))
 
 
 def _with_ends(steps: Floats) -> Floats:

@@ -59,7 +59,7 @@ def on_first_that_decides(question: Question, setting: Setting, engines: Sequenc
             return _with_second_opinion(question, setting, outcome, engines[rank + 1 :])
         if reading.verdict != Verdict.INCONCLUSIVE or reading.is_final:
             return [outcome]
-    return [outcome for outcome in outcomes if not isinstance(outcome.reading, Unread)] or outcomes[::-1]
+    return sorted(outcomes, key=lambda outcome: isinstance(outcome.reading, Unread))
 
 
 def _with_second_opinion(

@@ -11,7 +11,7 @@ import numpy as np
 import meanfield as mf
 import particles
 from meanfield.core.forcing import find_forcing
-from meanfield.core.model import coefficients, measure_of
+from meanfield.core.model import coefficients, measure_of, periods_of
 from meanfield.core.state import at_each, unflatten
 from meanfield.runtime.arguments import Floats
 from meanfield.runtime.precision import in_float64
@@ -109,6 +109,8 @@ class Particles(Engine[Clouds]):
         return _Sampled(self.scheme, run, resolution, seed)
 
     def doubt(self, resolution: Clouds, record: Record, twins: Sequence[Twin[Record]]) -> Doubt | None:
+        if np.any((shortfall := record.values["shortfall"]).mean(0) > 0.05 + shortfall.std(0)):
+            return Doubt(0, "a part of the initial law is too rare to be sampled", "finite_n")
         smaller = (twin.data for twin in twins if twin.source == "finite_n")
         return first_doubt(resolution.n, [rung.values["watched"] for rung in (record, *smaller)])
 
@@ -146,7 +148,12 @@ class _Sampled(NamedTuple):
             draws_per_step=clouds.stride,
             progress=False,
         )
-        return record_of({name: result[name].values for name in monitors}, run.monitors)
+        # The start's variance is known, and a cloud that misses a rare, far part of the start falls short of it.
+        is_free = np.equal(periods_of(run.model, run.law.dim), None) & (run.law.variances > 0)  # type: ignore[call-overload]
+        shortfall = 1 - result.variances.values[:, 0, is_free] / run.law.variances[is_free]
+        return record_of(
+            {name: result[name].values for name in monitors} | {"shortfall": shortfall}, run.monitors
+        )
 
 
 @in_float64

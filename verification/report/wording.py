@@ -44,12 +44,14 @@ def _caveats(reading: Reading, has_numbers: bool) -> Iterator[str]:
         yield f"Times from t = {time:.3g} on decide nothing, because {cause}."
     if reading.verdict == Verdict.SUPPORTED and reading.excess > 0:
         yield f"It holds to within {reading.excess:.1g} of its size."
+    if reading.verdict == Verdict.REFUTED and 0 < reading.excess < 1e-3:
+        yield f"The two differ by {abs(reading.gap.value):.2g}, and the error is {reading.gap.margin:.2g}."
     if reading.second_engine:
         name, agrees = reading.second_engine
         yield f"The engine {name!r} {'shows the same violation' if agrees else 'neither confirms nor contradicts it'}."
     if reading.verdict == Verdict.INCONCLUSIVE and has_numbers and not reading.is_final:
         errors = reading.gap.errors
-        source = max(errors, key=lambda source: np.nan_to_num(errors[source]))
+        source = max(errors, key=lambda source: np.nan_to_num(errors[source], nan=np.inf))
         yield f"The error bars do not decide, and the largest is {SOURCES[source]}."
         yield "A larger budget or a tolerance may settle it."
 

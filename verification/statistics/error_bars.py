@@ -122,5 +122,5 @@ def _effect(statistic: Callable[[Data], ArrayLike], means: Data, bounds: Data, v
             moved = arrays[index] + bound * (1 - 2 * (places >> digit & 1))
             other = statistic(rebuild([*arrays[:index], moved, *arrays[index + 1 :]]))
             worst = np.maximum(worst, np.abs(np.asarray(other) - value))
-        total += worst
+        total += np.nan_to_num(worst, nan=np.inf, posinf=np.inf)
     return total

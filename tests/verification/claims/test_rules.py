@@ -137,6 +137,25 @@ class TestBetweenTheSteps:
         assert verdict(v.Bound(first_mean, at_most=0.3), *setting, engine=engine) == FALSE
         assert verdict(v.Bound(first_mean, at_most=0.4), *setting, engine=engine) == TRUE
 
+    @pytest.mark.parametrize(("rate", "expected"), [(50, TRUE), (52, FALSE)])
+    def test_a_monitor_that_moves_faster_than_the_law(self, rate, expected):
+        claim = v.Bound(
+            lambda m, t, mu: mu.mean(lambda z: jnp.cos(10 * z[0])),
+            at_most=lambda m, t, start: np.exp(-rate * t),
+        )
+        assert (verdict(claim, Linear(rate=0), mf.PointMass(0), 30) == FALSE) == (expected == FALSE)
+
+    @pytest.mark.parametrize(("depth", "expected"), [(0.05, TRUE), (0.2, FALSE)])
+    def test_a_brief_dip_of_the_bound(self, depth, expected):
+        claim = v.Bound(
+            "variance", at_most=lambda m, t, start: 0.6 - depth * np.exp(-(((t - 2.77) / 0.004) ** 2))
+        )
+        assert verdict(claim, Linear(), G(0, 0.5), 9) == expected
+
+    def test_a_level_that_is_only_approached_is_not_reached(self):
+        claims = (v.Reaches("variance", level) for level in (0.5, 0.5001, 0.4999))
+        assert [verdict(claim, Linear(), G(0, 2), 40) for claim in claims] == [OPEN, TRUE, FALSE]
+
     def test_a_peak_is_located(self):
         finding = v.check(
             v.Bound(first_mean, at_most=0.1), Oscillator(16, 64), mf.PointMass([0, 8]), t_end=12
@@ -241,6 +260,13 @@ class TestParticlesAndTheLimit:
             assert verdict(claim, Linear(sigma=2**0.5), G(0, 1), 0.1, engine=engine, budget=0.05) == OPEN
         assert verdict(v.Bound(far, at_most=0.1), Linear(sigma=2**0.5), G(0, 1), 0.1, engine=engine) == TRUE
 
+    def test_a_part_of_the_start_that_no_particle_meets(self):
+        law, claim = (
+            mf.Mixture([1, 1e-8], [G(0, 1), G(1e9, 1)]),
+            v.Bound(first_mean, at_most=1),
+        )  # The mean is 10.
+        assert verdict(claim, Linear(), law, 0.1, engine="particles") == OPEN
+
     def test_a_window_does_not_make_an_infinite_moment_finite(self):
         claim = v.Bound(lambda m, t, mu: mu.mean(lambda z: jnp.exp(z[0] ** 2 / 2)), at_most=50)
         assert verdict(claim, Linear(sigma=2**0.5), G(0, 1), 0.1, engine="grid", budget=0.05) == OPEN
@@ -292,6 +318,16 @@ class TestARateIsAsymptotic:
 
 
 class TestSlackIsMeasuredError:
+    @pytest.mark.parametrize(("factor", "expected"), [(1, TRUE), (1.01, FALSE)])
+    def test_a_kink_between_two_copies(self, factor, expected):
+        def mean_difference(m, t, mu):
+            return mu.mean(lambda x: mu.pairwise(lambda y: jnp.abs(x - y)))
+
+        assert (
+            verdict(v.Identity(mean_difference, factor * np.sqrt(2 / np.pi)), Linear(), G(0, 0.5), 0.1)
+            == expected
+        )
+
     @pytest.mark.parametrize(("factor", "expected"), [(1, TRUE), (1 + 1e-6, FALSE)])
     def test_however_small_the_gap(self, factor, expected):
         claims = (

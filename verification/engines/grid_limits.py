@@ -1,0 +1,106 @@
+"""The errors that grids of all sizes would share, and so could not measure by comparison."""
+
+from collections.abc import Sequence
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jaxtyping import PyTree
+
+import meanfield as mf
+from meanfield.core.cloud import points_of, weights_of
+from meanfield.core.state import at_each
+from meanfield.fokker_planck.space import placement
+from meanfield.fokker_planck.space.quadrature import GridMeasure
+from meanfield.runtime.arguments import Floats
+from meanfield.runtime.structure import is_piecewise
+from verification.engines.averages import Integrand
+
+UNKNOWN = 1e30
+"""The error of an average that the nodes do not represent."""
+
+
+class Disturbed(mf.Law):
+    """`law`, changed in the ways that all grids would otherwise share.
+
+    Its window is wider, a coordinate that starts at one value gets more width, and every symmetry is broken far
+    above rounding. The errors of a narrow window, of that width and of an unstable symmetric state then show.
+    """
+
+    def __init__(self, law: mf.Law) -> None:
+        self.law, spread = law, placement.deviations(law)
+        self.singular = np.flatnonzero(spread > np.sqrt(np.diag(law.cov))).tolist()
+        self.spread = spread * np.where(np.isin(np.arange(law.dim), self.singular), 2, 1)
+        self.mean, self.cov = law.mean, law.cov + np.diag(np.where(self.spread > spread, self.spread**2, 0))
+
+    def sample(self, rng: np.random.Generator, replicas: int, n: int) -> Floats:
+        raise NotImplementedError
+
+    def bounds(self) -> Floats:
+        reach = np.maximum(np.abs(self.law.bounds() - self.mean).max(0), 6 * self.spread)
+        return self.mean + np.outer([-1.1, 1.1], reach)
+
+    def cell_masses(self, edges: Sequence[Floats]) -> Floats:
+        masses = self.law.cell_masses(
+            [e[[0, -1]] if axis in self.singular else e for axis, e in enumerate(edges)]
+        )
+        for axis in self.singular:
+            profile = mf.Gaussian(self.mean[axis], self.spread[axis] ** 2).cell_masses([edges[axis]])
+            masses = masses * profile.reshape(-1, *[1] * (self.dim - 1 - axis))
+        return masses * (1 + 1e-11 * np.cos(np.arange(masses.size) ** 2.0).reshape(masses.shape))
+
+    def __repr__(self) -> str:
+        return repr(self.law)
+
+
+class Unseen(eqx.Module):
+    """A bound on what the nodes of a grid miss of <f>: at jumps, between them, and beyond its edge."""
+
+    has_walls: bool = eqx.field(static=True)
+
+    def __call__(self, law: mf.Measure, f: Integrand) -> PyTree:
+        return _unseen(law, f, self.has_walls)
+
+
+def _unseen(law: mf.Measure, f: Integrand, has_walls: bool) -> PyTree:
+    assert isinstance(law, GridMeasure)
+    weights, has_jumps = jnp.abs(weights_of(law)), is_piecewise(f, law.zero)
+    axes = tuple(range(-weights.ndim, 0))
+
+    def bound(values: Array) -> Array:
+        values = jnp.where(weights > 0, values * 1.0, 0)
+        terms = jnp.abs(values) * weights
+        total, error = terms.sum(axes), jnp.zeros(())
+        for axis in axes:
+            if has_jumps:  # A jump may lie anywhere between two nodes. Its fourth differences sum to 8.
+                inner = jax.lax.slice_in_dim(weights, 2, -2, axis=axis % weights.ndim)
+                error += (jnp.abs(jnp.diff(values, 4, axis)) * inner).sum(axes) / 16
+            else:  # If one node carries the sum, the integrand has a peak that the nodes do not resolve.
+                error += jnp.where(jnp.abs(jnp.diff(terms, 2, axis)).sum(axes) > 3 * total, UNKNOWN, 0)
+            if law.grid.follows[axis % weights.ndim] or not (
+                has_walls or law.grid.periodic[axis % weights.ndim]
+            ):
+                error += _beyond_window(terms, axis, axes)
+        if has_jumps:  # A set that no node lies in is smaller than a cell.
+            height = jnp.abs(values).max(axes)
+            is_flat = jnp.all((values == jnp.expand_dims(values.max(axes), axes)) | (weights == 0), axes)
+            error += jnp.where(is_flat, weights.max() * jnp.where(height > 0, height, 1), 0)
+        return error
+
+    return jax.tree.map(bound, at_each(f, points_of(law)))
+
+
+def _beyond_window(terms: Array, axis: int, axes: tuple[int, ...]) -> Array:
+    """The terms of the two outer sixteenths of an axis, continued as a geometric series."""
+    band, profile = (
+        max(1, terms.shape[axis] // 16),
+        jnp.moveaxis(terms, axis, -1).sum(tuple(a - 1 for a in axes[1:])),
+    )
+    folded = profile + profile[..., ::-1]
+    outer, inner = folded[..., :band].sum(-1), folded[..., band : 2 * band].sum(-1)
+    ratio = jnp.minimum(outer / (inner + 1e-300), 0.9)
+    return outer * jnp.where(
+        (ratio > 0.5) & (outer > 0.01 * profile.sum(-1)), UNKNOWN, 2 * ratio / (1 - ratio)
+    )
