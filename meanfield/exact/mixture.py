@@ -86,7 +86,9 @@ class MixtureMeasure(Measure):
         # Summing in blocks saves memory, but only shifts of equally spaced nodes then measure the error.
         if self.dim not in rules.EVEN_NODES or structure_of(kernel, self.zero).degree < math.inf:
             return self._mean(kernel)
-        return self.nodes()._pairwise(kernel)
+        # These nodes shift further than those of an outer average, or a kink at x = y would always lie on a node.
+        variation = self.variation._replace(shift=1.9 * jnp.asarray(self.variation.shift) % 1)
+        return dataclasses.replace(self, variation=variation).nodes()._pairwise(kernel)
 
     def _positions(self) -> "MixtureMeasure":
         if self.layout is None:
