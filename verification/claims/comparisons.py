@@ -13,7 +13,7 @@ from meanfield import NumericalError
 from meanfield.monitors import Monitor
 from meanfield.runtime.arguments import Floats, number
 from meanfield.runtime.precision import in_float64
-from verification.claims.conditions import Signed, stop_of, until
+from verification.claims.conditions import Signed, stop_of
 from verification.claims.flow_claim import FlowClaim
 from verification.claims.precision import precision_of
 from verification.claims.quantities import Quantity, history_of, monitor_for, name_of, scalar_history
@@ -24,11 +24,7 @@ from verification.core.finding import Verdict
 from verification.core.readings import Labels, Reading, Relation
 from verification.engines.choice import FROM_MOST_EXACT
 from verification.engines.trial import SECONDS
-from verification.statistics import curves
 from verification.statistics.intervals import Estimate, Numbers
-
-LOCATED = 1e-8
-"""A time is located once it is known to this share of the horizon."""
 
 Sides = Callable[[Floats, Mapping[str, Floats]], Sequence[Floats]]
 
@@ -106,21 +102,19 @@ class Comparison(FlowClaim):
     def _while_it_holds(self, measurement: Measurement, compared: Callable[[Callable], Reading]) -> Reading:
         """Support must cover wherever the condition may have held; a refutation needs it to have held surely."""
         times, condition = measurement.times, measurement.estimate[:, 2, 0]
-        stop, lengths = stop_of(times, condition), np.diff(times)
-        urgency = stop.dips.copy()
-        if 0 < stop.maybe < len(times):
-            urgency[stop.maybe - 1] = lengths[stop.maybe - 1] > LOCATED * times[-1]
-        wanted, end = curves.subdivided(times, urgency), until(stop, Estimate(times)).value[-1:]
-        if not stop.maybe or (stop.maybe < len(times) and end[0] < 1e-14 * times[-1]):
+        surely, maybe, wanted = stop_of(times, condition)
+        end, has_stopped = maybe.cut(Estimate(times)).value.max(initial=0), maybe.count < len(times)
+        if has_stopped and end <= 1e-14 * times[-1]:
             return Reading(Verdict.NOT_APPLICABLE, condition[0], remark="The condition fails from the start.")
-        reading = compared(lambda whole: until(stop, whole))
+        reading = compared(maybe.cut)
         if reading.verdict == Verdict.REFUTED:
-            sure = compared(lambda whole: whole[: max(stop.surely, 1)])
-            is_sure = stop.surely > 0 and sure.verdict == Verdict.REFUTED
-            reading = sure if is_sure else dataclasses.replace(reading, verdict=Verdict.INCONCLUSIVE)
-        if stop.maybe < len(times):
-            reading = dataclasses.replace(reading, remark=f"The condition holds until t = {end[0]:.4g}.")
-        return dataclasses.replace(reading, wanted_times=np.append(wanted, reading.wanted_times))
+            sure = compared(surely.cut) if surely.count else None
+            is_sure = sure is not None and sure.verdict == Verdict.REFUTED
+            reading = sure if sure and is_sure else dataclasses.replace(reading, verdict=Verdict.INCONCLUSIVE)
+        remark = f"The condition holds until t = {end:.4g}." if has_stopped else ""
+        return dataclasses.replace(
+            reading, remark=remark, wanted_times=np.append(wanted, reading.wanted_times)
+        )
 
 
 def _is_quantity(value: object) -> TypeGuard[Quantity]:

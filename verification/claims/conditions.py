@@ -19,6 +19,9 @@ from meanfield.runtime.jaxprs import bind, inner_programs, walk
 from verification.statistics import curves
 from verification.statistics.intervals import Estimate, Numbers
 
+LOCATED = 1e-8
+"""A time is located once it is known to this share of the horizon."""
+
 
 class _Value(NamedTuple):
     """A result in a traced condition. For a truth value, `room` is how far it is from turning."""
@@ -72,43 +75,54 @@ def _with_room(equation: JaxprEqn, operands: Sequence[_Value]) -> list[_Value]:
     return [_Value(jnp.asarray(value), room) for value in values]
 
 
-class Stop(NamedTuple):
-    """A condition surely holds at the first `surely` times, and may hold at the first `maybe`.
+class End(NamedTuple):
+    """A stretch of time: the first `count` times, and this `share` of the interval after them."""
 
-    Attributes:
-        share: how far into the interval after those it may still hold.
-        dips: for each interval, how far the condition may fall below 0 unseen.
-    """
-
-    surely: int
-    maybe: int
+    count: int  # type: ignore[assignment]
     share: float
-    dips: Floats
+
+    @classmethod
+    def of(cls, condition: Floats) -> "End":
+        """Until `condition` first turns negative."""
+        count = int(np.logical_and.accumulate(~(condition < 0)).sum())
+        if not 0 < count < len(condition):
+            return cls(count, 0.0)
+        last, following = condition[count - 1 : count + 1]
+        return cls(count, float(np.nan_to_num(last / (last - following), nan=1)))
+
+    def cut(self, history: Estimate) -> Estimate:
+        """`history` on this stretch, interpolated to its end."""
+        if not self.share:
+            return history[: self.count]
+
+        def extended(values: Numbers) -> Floats:
+            values = np.broadcast_to(values, history.value.shape)
+            last, following = values[self.count - 1 : self.count + 1]
+            return np.concatenate([values[: self.count], [(1 - self.share) * last + self.share * following]])
+
+        errors: dict[str, Numbers] = {source: extended(error) for source, error in history.errors.items()}
+        change = np.abs(history.value[self.count] - history.value[self.count - 1])
+        errors["time_step"][-1] += change * min(self.share, 1 - self.share) / 2
+        return dataclasses.replace(history, value=extended(history.value), **errors)
+
+
+class Stop(NamedTuple):
+    """How long a condition `surely` holds, how long it `maybe` does, and the times that would locate its end."""
+
+    surely: End
+    maybe: End
+    wanted_times: Floats
 
 
 def stop_of(times: Floats, condition: Estimate) -> Stop:
-    surely, maybe = (
-        int(np.logical_and.accumulate(~(end < 0)).sum()) for end in (condition.low, condition.high)
-    )
+    surely, maybe = End.of(np.nan_to_num(condition.low, nan=-np.inf)), End.of(condition.high)
     dips = curves.rise_between(times, -condition.value, condition.margin - condition.sampling / 2)
-    dips *= (np.minimum(condition.low[:-1], condition.low[1:]) < dips) & (np.arange(len(dips)) < surely - 1)
-    last, following = condition.high[[max(maybe - 1, 0), min(maybe, len(times) - 1)]]
-    share = float(np.nan_to_num(last / (last - following), nan=1)) if 0 < maybe < len(times) else 0.0
-    return Stop(int(np.argmax(dips > 0)) + 1 if dips.any() else surely, maybe, share, dips)
-
-
-def until(stop: Stop, history: Estimate) -> Estimate:
-    """`history` at the times at which the condition may hold, and interpolated to where it fails."""
-    if not stop.share:
-        return history[: stop.maybe]
-
-    def extended(values: Floats) -> Floats:
-        last, following = values[stop.maybe - 1], values[stop.maybe]
-        return np.concatenate([values[: stop.maybe], [(1 - stop.share) * last + stop.share * following]])
-
-    errors: dict[str, Numbers] = {
-        source: extended(np.broadcast_to(e, history.value.shape)) for source, e in history.errors.items()
-    }
-    change = np.abs(history.value[stop.maybe] - history.value[stop.maybe - 1])
-    errors["time_step"][-1] += change * min(stop.share, 1 - stop.share) / 2
-    return dataclasses.replace(history, value=extended(history.value), **errors)
+    dips *= (np.minimum(condition.low[:-1], condition.low[1:]) < dips) & (
+        np.arange(len(dips)) < surely.count - 1
+    )
+    if dips.any():
+        surely = End(int(np.argmax(dips > 0)) + 1, 0.0)
+    if maybe.share and np.diff(times)[last := maybe.count - 1] > LOCATED * times[-1]:
+        # Closer times help only while the condition changes between them by more than its error.
+        dips[last] = condition.value[last] - condition.value[last + 1] > condition.margin[last]
+    return Stop(surely, maybe, curves.subdivided(times, dips))

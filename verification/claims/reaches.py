@@ -56,13 +56,12 @@ class Reaches(FlowClaim):
             verdict, at = Verdict.REFUTED, int(np.argmin(above.value))
         else:
             verdict, at = Verdict.INCONCLUSIVE, int(np.argmin(np.nan_to_num(above.low, nan=-np.inf)))
-        beside, size = (
-            np.isin(np.arange(len(dips)), [at - 1, at]),
-            max(abs(level), abs(history.value[at])) + 1e-300,
-        )
+        beside = np.isin(np.arange(len(dips)), [at - 1, at])
+        size = max(abs(level), abs(history.value[at])) + 1e-300
         gap = history[at].centred_at(history.value[at] - level)
         if verdict == Verdict.INCONCLUSIVE:
             gap = dataclasses.replace(gap, time_step=gap.time_step + dips[beside | may_cross].max(initial=0))
+        is_tie = bool(verdict == Verdict.INCONCLUSIVE and gap.margin < 1e-7 * size)
         urgency = dips * (dips > 1e-7 * size) * (beside | may_cross) * (verdict != Verdict.SUPPORTED)
         return Reached(
             verdict,
@@ -74,9 +73,8 @@ class Reaches(FlowClaim):
             relation="at_most",
             tolerance=slack,
             excess=np.clip((above.low if verdict == Verdict.REFUTED else above.high)[at] / size, -1, 1),
-            is_final=bool(gap.margin < 1e-7 * size),
-            remark="It comes within rounding of the level."
-            * bool(verdict == Verdict.INCONCLUSIVE and gap.margin < 1e-7 * size),
+            is_final=is_tie,
+            remark="It comes within rounding of the level." if is_tie else "",
             wanted_times=curves.subdivided(times, urgency),
             labels=Labels(y_label=name_of(self.quantity)),
         )

@@ -152,7 +152,7 @@ class Grid(Engine[Cells]):
         return (
             steps
             * ratio ** (2 if steps > 40 or count == 1 else 1)
-            * (5e-5 + 3e-7 * cells * run.law.dim + 1e-8 * field)
+            * (3e-5 + 2e-7 * cells * run.law.dim + 1e-8 * field)
         )
 
     def run(self, run: Run, resolution: Cells, seed: int) -> "_OnGrid":

@@ -87,7 +87,7 @@ def _judge(question: Question, setting: Setting, engine: Engine) -> Reading:
     try:
         reading = _refine(question, setting, trial := _trial(question, setting, engine))
         if reading.verdict == Verdict.REFUTED and setting.confirm:
-            reading = _refine(question, setting, trial.afresh())
+            reading = _refine(question, setting, trial.afresh(), is_repeat=True)
         return reading
     except CANNOT_RUN as error:
         return Unread.because(str(error))
@@ -102,9 +102,12 @@ def _trial(question: Question, setting: Setting, engine: Engine, is_second: bool
     )
 
 
-def _refine(question: Question, setting: Setting, trial: Trial) -> Reading:
+def _refine(question: Question, setting: Setting, trial: Trial, is_repeat: bool = False) -> Reading:
     """Measure and read, until the verdict is clear or the budget ends."""
     reading, requests = _read(question, setting, trial), iter(range(MOST_REQUESTS))
+
+    if is_repeat and reading.verdict == Verdict.REFUTED and not trial.is_free:
+        return reading
 
     def is_granted() -> bool:
         """Whether the trial now has the horizon, the step or the times that the reading asks for."""

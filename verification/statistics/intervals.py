@@ -63,11 +63,9 @@ class Estimate:
             return repr(self)
         if self.margin < 1e-6 * abs(self.value) or self.margin == 0:
             return f"{self.value:.5g}"
-        return (
-            f"{self.value:.5g} ± {self.margin:.2g}"
-            if np.isfinite(self.margin)
-            else f"{self.value:.5g}, with an unknown error"
-        )
+        if not np.isfinite(self.margin):
+            return f"{self.value:.5g}, with an unknown error"
+        return f"{self.value:.5g} ± {self.margin:.2g}"
 
 
 def level_at(look: int) -> float:

@@ -79,7 +79,9 @@ class Timetable:
     def _review(self, state: SolverState) -> None:
         """At 1/16, 1/8, ... of `max_steps`: give up if the step has stopped growing and is far too short."""
         needed = state.steps + (self.stops[-1] - state.clock) / max(state.dt, 1e-300)
-        is_hopeless = state.dt < 1.2 * self._reviewed_dt and needed > 4 * self.max_steps
+        # Times that lie close together shorten the step only for a while, so the pace so far must be slow too.
+        is_slow = state.steps * self.stops[-1] > self.max_steps * state.clock
+        is_hopeless = is_slow and state.dt < 1.2 * self._reviewed_dt and needed > 4 * self.max_steps
         if is_hopeless or state.steps >= self.max_steps:
             raise TooManySteps(
                 f"After {state.steps:,} steps the run is at t = {state.clock:.6g} of {self.stops[-1]:.6g}. At its "
