@@ -3,26 +3,29 @@
 from typing import NamedTuple
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
 from jax import Array
+from jax.scipy.special import erfinv
 from jax.typing import ArrayLike
 
 from meanfield.core.cloud import Cloud, weights_of
 from meanfield.runtime.arguments import number
+from particles.optimize.axes import Axes, Selection, adapt_axes, start_axes
 from particles.optimize.optimizer import Agents, Optimizer, running_mean
 from particles.optimize.schedules import EffectiveSize, Geometric
 
-MOST_CORRELATED = 128
-"""Above this many coordinates only their lengths are learnt, which costs D and not D² an agent."""
-SIZE_RATE, SHAPE_RATE, LENGTH_RATE = 0.7, 0.12, 0.01
-FULL_SELECTION = 1.5
-"""The standard deviation of the weights over their mean, at full pace."""
-SLOW_SHRINKAGE = 1.5
-"""A run keeps its pace until the logarithm of its size has fallen by this much."""
-NOISY_PACES = 0.3, 0.03
-BETA_DECAY = 0.95
+FULL_BETA = 1.4
+"""At full pace. It multiplies normal scores, which have no units."""
+SLOW_SHRINKAGE, QUICKENING = 1.5, 0.2
+"""Once the size has fallen by the factor exp(SLOW_SHRINKAGE), the pace grows like size^-QUICKENING."""
 EVALUATIONS_TO_SETTLE = 400
 """With fewer than this left for each coordinate, every run goes at full pace."""
+NOISY_PACES = 0.3, 0.03
+"""At the start and at the end of the budget."""
+BETA_DECAY = 0.95
+FEWEST_AGENTS = 4
+"""With fewer, the axes collapse far from any minimum."""
 
 
 class Frame(NamedTuple):
@@ -30,12 +33,11 @@ class Frame(NamedTuple):
 
     agents: Agents
     consensus: Array
-    axes: Array
-    """`(D, D)`, or its diagonal."""
-    log_size: Array
-    """Of the axes, relative to their start."""
+    axes: Axes
+    turned: Array
+    """`(D, batch)`: `axes.turn` of those offsets, for the agents that are asked for."""
     log_beta: Array
-    """Its running mean, as the effective sample size would choose it. Only noisy runs use it."""
+    """Its running mean, which only noisy runs use."""
 
     @property
     def excluded(self) -> Array:
@@ -43,61 +45,74 @@ class Frame(NamedTuple):
 
 
 class Adaptive(eqx.Module):
-    """Runs `optimizer` unchanged, in axes that stretch where the Gibbs weights favour outlying agents.
+    """Runs `optimizer` unchanged, in axes that learn the objective's scale and shape as CMA-ES does.
 
-    With z the agents' standardised offsets and G = sum (w_i - 1/n) z_i z_i', the axes are multiplied by
-    about I + rate G / 2: the update of a natural evolution strategy. It is no part of the paper's methods.
+    The optimiser is told the normal scores of the values' ranks, at beta = 1.4 pace, so that any increasing
+    function of the objective gives the same run. None of this is part of Lyu and Chen's methods.
 
-    `pace`, in (0, 1], sets beta through the effective sample size. A slow run averages over more agents
-    before it contracts, and so passes over more local minima. It quickens as the axes shrink, and as
-    `iterations`, its budget, runs out. For a `noisy` objective it falls instead, to average out the noise.
-    The frame takes the share max(pace², `stride`) of each step, to offset the momentum of a slow run.
+    Attributes:
+        optimizer: its noise should scatter the agents by about 1, which is then the length of the axes.
+        iterations: the budget, if there is one. `Search` lowers it to what is left of its own.
+        pace: in (0, 1]. A slow run averages over more agents before it contracts, and so passes over more
+            local minima. It quickens as the axes shrink and as the budget runs out.
+        noisy: weigh the values themselves, since ranks would lead to a median of the minimisers and not to
+            the minimiser of the mean. The pace then falls over the budget, to average out the noise.
     """
 
     optimizer: Optimizer
-    iterations: float
+    iterations: float = float("inf")
     pace: float = 1.0
-    stride: float = 1.0
     noisy: bool = eqx.field(static=True, default=False)
 
     def init(self, key: Array, start: ArrayLike, spread: ArrayLike = 1.0) -> Frame:
+        """Agents scattered about `start` `(D,)`, with the standard deviation `spread`."""
         start = jnp.asarray(start, float)
-        lengths = jnp.broadcast_to(jnp.asarray(spread, float), start.shape)
-        axes = jnp.diag(lengths) if len(start) <= MOST_CORRELATED else lengths
+        axes = start_axes(jnp.broadcast_to(jnp.asarray(spread, float), start.shape))
         agents = self.optimizer.init(key, jnp.zeros_like(start), 1.0)
-        return Frame(agents, start, axes, jnp.zeros(()), jnp.zeros(()))
+        return Frame(agents, start, axes, self._offsets(agents), jnp.zeros(()))
 
     def ask(self, state: Frame) -> Array:
-        return state.consensus + _along(state.axes, self.optimizer.ask(state.agents) - state.agents.consensus)
+        """The points to evaluate, `(batch, D)`."""
+        return state.consensus + state.axes.lengths * state.turned.T
 
-    def tell(self, state: Frame, values: Array) -> Frame:
+    def tell(self, state: Frame, values: ArrayLike) -> Frame:
+        """The next state, given the objective at the points that `ask` gave."""
         before, values = state.agents, jnp.asarray(values, float).ravel()
-        pace = self._pace(state, len(values))
-        beta, log_beta = self._beta(state, values, pace)
+        pace, scores = self._pace(state, len(values)), normal_scores(values)
+        if self.noisy:
+            beta, log_beta = self._noisy_beta(state, values, pace)
+        else:
+            beta, log_beta = FULL_BETA * pace, state.log_beta
+            values = jnp.where(jnp.isfinite(values), -scores, values)
         after = self.optimizer.replace(beta=beta).tell(before, values)
-        offsets = self.optimizer.ask(before) - before.consensus
-        weights = weights_of(Cloud(offsets.T, known_values=values).gibbs(beta))
-        axes, growth = _adapt(state.axes, offsets, weights - 1 / len(values))
-        stride = jnp.maximum(pace**2, self.stride) * (after.consensus - before.consensus)
-        consensus = state.consensus + _along(state.axes, stride)
-        return Frame(after, consensus, axes, state.log_size + growth, log_beta)
+        offsets = self._offsets(before)
+        weights = weights_of(Cloud(offsets, known_values=values).gibbs(beta))
+        selection = _standardise(offsets, state.turned, weights, scores)
+        axes = adapt_axes(state.axes, selection, pace, before.iteration, self.noisy)
+        consensus = state.consensus + state.axes.lengths * state.axes.turn(after.consensus - before.consensus)
+        return Frame(after, consensus, axes, axes.turn(self._offsets(after)), log_beta)
 
     @property
     def batch_size(self) -> int:
         return self.optimizer.batch_size
 
     def validate(self) -> None:
+        """Raise if a setting is out of range. Call it outside compiled code."""
         self.optimizer.validate()
-        number("iterations", self.iterations, at_least=0)
-        for name in ("pace", "stride"):
-            if number(name, getattr(self, name), above=0) > 1:
-                raise ValueError(f"{name} must be at most 1; got {getattr(self, name)!r}.")
+        if self.batch_size < FEWEST_AGENTS:
+            raise ValueError(f"Adaptive needs {FEWEST_AGENTS} or more agents a batch; got {self.batch_size}.")
+        if self.iterations != float("inf"):
+            number("iterations", self.iterations, at_least=0)
+        if number("pace", self.pace, above=0) > 1:
+            raise ValueError(f"pace must be at most 1; got {self.pace!r}.")
 
-    def _beta(self, state: Frame, values: Array, pace: Array) -> tuple[Array, Array]:
-        k, selection = state.agents.iteration, (FULL_SELECTION * pace) ** 2
+    def _offsets(self, agents: Agents) -> Array:
+        return (self.optimizer.ask(agents) - agents.consensus).T
+
+    def _noisy_beta(self, state: Frame, values: Array, pace: Array) -> tuple[Array, Array]:
+        """The beta at which the weights vary by about FULL_BETA pace of their mean, and the new `log_beta`."""
+        k, selection = state.agents.iteration, (FULL_BETA * pace) ** 2
         beta = EffectiveSize(selection / (1 + selection)).beta(k, values)
-        if not self.noisy:
-            return beta, state.log_beta
         # A beta that depended on this iteration's noise would lead to a median of minimisers, not the mean's.
         log_beta = running_mean(
             state.log_beta, jnp.where(beta > 0, jnp.log(beta), state.log_beta), BETA_DECAY, k
@@ -109,25 +124,25 @@ class Adaptive(eqx.Module):
             return self.pace * Geometric(*NOISY_PACES, self.iterations)(state.agents.iteration)
         left = n * jnp.maximum(self.iterations - state.agents.iteration, 1)
         slowest = (EVALUATIONS_TO_SETTLE * len(state.consensus) / left) ** 2
-        quickened = self.pace * jnp.exp(jnp.maximum(-state.log_size - SLOW_SHRINKAGE, 0))
+        quickened = self.pace * jnp.exp(QUICKENING * jnp.maximum(-state.axes.log_size - SLOW_SHRINKAGE, 0))
         return jnp.minimum(1, jnp.maximum(quickened, slowest))
 
 
-def _along(axes: Array, offsets: Array) -> Array:
-    return offsets @ axes.T if axes.ndim == 2 else offsets * axes
+def _standardise(offsets: Array, turned: Array, weights: Array, scores: Array) -> Selection:
+    z, turned = (part - part.mean(1, keepdims=True) for part in (offsets, turned))
+    tiny = jnp.finfo(z.dtype).tiny
+    unit, favour = jnp.sqrt(jnp.sum(z**2) / (z.size - len(z))) + tiny, weights - 1 / len(weights)
+    # The step's size if each offset had a random sign. The favours alone would miss that they depend on |z|.
+    by_chance = jnp.sqrt(jnp.mean(z**2, 0) @ favour**2 * len(weights) / (len(weights) - 1)) + tiny
+    return Selection(z / unit, turned / unit, scores, z @ favour / by_chance)
 
 
-def _adapt(axes: Array, offsets: Array, favour: Array) -> tuple[Array, Array]:
-    """New axes, and the logarithm of their growth. The rates keep the noise in G from building up."""
-    n, dim = offsets.shape
-    mean = offsets.mean(0)
-    unit = jnp.sqrt(jnp.mean((offsets - mean) ** 2))
-    z = (offsets - mean) / unit
-    diagonal = favour @ z**2
-    growth = SIZE_RATE / 2 * diagonal.mean()
-    if axes.ndim == 1:
-        return axes * jnp.exp(growth + LENGTH_RATE * n / dim**0.5 / 2 * (diagonal - diagonal.mean())), growth
-    # The same product as in `ask`, which the compiler then computes once.
-    images = (_along(axes, offsets) - _along(axes, mean)) / unit
-    change = (images.T * favour) @ z - diagonal.mean() * axes
-    return (axes + min(0.5, SHAPE_RATE * n / dim**1.5) / 2 * change) * jnp.exp(growth), growth
+def normal_scores(values: Array) -> Array:
+    """Blom's scores Φ⁻¹((rank - 3/8) / (n + 1/4)), less their mean, with the lowest value ranked highest.
+
+    Ties share their mean rank, and NaN counts as +inf.
+    """
+    values = jnp.where(values < jnp.inf, values, jnp.inf)
+    lead = jnp.sum((values > values[:, None]).astype(float) - (values < values[:, None]), 1)
+    scores = 2**0.5 * erfinv(lead / (len(values) + 0.25))
+    return jax.lax.optimization_barrier(scores - scores.mean())  # Or XLA repeats erfinv for each coordinate.

@@ -1,5 +1,6 @@
 """The user's objective as a function of a flat point, compiled only where that cannot change its meaning."""
 
+import contextlib
 import dataclasses
 from collections.abc import Callable, Hashable
 from types import ModuleType
@@ -10,112 +11,135 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
 from jax.typing import ArrayLike
 
 from meanfield.runtime.arguments import Floats
 from meanfield.runtime.compilation import compiled
+from meanfield.runtime.fingerprints import describe
 from meanfield.runtime.tracing import tracing_advice, with_traced_numbers
 from particles.optimize.space import Space
 
 MOST_PROBES = 2
 
+Evaluate = Callable[[Floats, int], Floats]
+"""The objective at each row of an array of flat points, given the iteration's seed."""
 
-class Objective(eqx.Module):
-    """f(x, *args), or f(x, seed, *args) if it is `seeded`."""
+
+@dataclasses.dataclass(frozen=True)
+class Objective:
+    """f(x, *args), or f(x, seed, *args) if it is `seeded`, called as a black box."""
 
     f: Callable[..., ArrayLike]
     args: tuple[object, ...]
     space: Space
-    seeded: bool = eqx.field(static=True)
-    trace: Hashable = eqx.field(static=True, default=None)
-    """What `f` computes, or None for a black box. A change in a global that it reads thus recompiles."""
+    seeded: bool
 
-    def flat(self, seed: int | Array) -> Callable[[Floats | Array], ArrayLike]:
-        """`f` of one flat point. A closure, since reading a module's fields is slow beside a cheap `f`."""
-        f, unflatten, args = self.f, self.space.unflatten, (seed, *self.args) if self.seeded else self.args
-        return lambda point: f(unflatten(point), *args)
+    def at(self, point: Floats | Array, seed: int | Array) -> ArrayLike:
+        return self.f(self.space.unflatten(point), *((seed, *self.args) if self.seeded else self.args))
 
     def values(self, points: Floats, seed: int) -> Floats:
-        """The objective at the rows of `points`. A black box gets copies, which it may overwrite."""
-        if self.trace is None:
-            return np.array([_one_number(value, np) for value in map(self.flat(seed), np.array(points))])
-        return np.asarray(compiled(Objective.traced_values, self)(points, np.int64(seed)))
+        """The objective at the rows of `points`. It gets copies, which it may overwrite."""
+        values = (self.at(point, seed) for point in np.array(points))
+        return np.array([value if isinstance(value, float) else _one_number(value, np) for value in values])
 
-    def traced_values(self, points: Array, seed: Array) -> Array:
-        return jax.vmap(lambda point: _one_number(self.flat(seed)(point), jnp))(points)
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class Trace:
+    """A traced program, which equals any other with the same operations and constants."""
+
+    program: ClosedJaxpr = dataclasses.field(compare=False)
+    description: Hashable
+
+
+class TracedObjective(eqx.Module):
+    """What the objective computes. The runs of a search share it, and do not trace the user's code again.
+
+    Attributes:
+        trace: a function of a flat point, a seed and the `inputs`.
+        inputs: the numbers in a module and in `args`, which can change without a new compilation.
+    """
+
+    trace: Trace = eqx.field(static=True)
+    inputs: list[Floats | Array]
+
+    def values(self, points: Array, seed: Array) -> Array:
+        function = jaxpr_as_fun(self.trace.program)
+        return jax.vmap(lambda point: function(point, jnp.int64(seed), *self.inputs)[0])(points)
 
 
 class Examination(NamedTuple):
-    objective: Objective
+    evaluate: Evaluate
+    traced: TracedObjective | None
     is_random: bool
     """Whether two calls with the same arguments disagreed."""
     evaluations: int
 
 
 def examine(objective: Objective, jit: bool | None) -> Examination:
-    """Find out whether to compile the objective, by calling it at the start.
+    """Find out whether to compile the objective, and whether it draws random numbers of its own.
 
     Tracing alone does not tell: a NumPy function may trace, and lose its random draws and side effects.
     """
     if jit:
         with tracing_advice():
-            return Examination(_trace(objective), False, 0)
-    if jit is None and isinstance(objective.f, eqx.Module) and (traced := _trace_if_pure(objective)):
-        return Examination(traced, False, 0)
-    start = objective.space.start
+            return _compile(_trace(objective), evaluations=0)
+    probe = objective.space.near_start()  # At x0 itself, often 0, multiplicative noise may vanish.
+    if (
+        jit is None
+        and isinstance(objective.f, eqx.Module)
+        and (found := _compile_if_pure(objective, probe, 1))
+    ):
+        return found
     try:
-        first = objective.flat(0)(start.copy())
+        first = objective.at(probe.copy(), 0)
     except AttributeError as error:
         if error.name != "at":  # JAX's x.at[...], which NumPy's arrays lack.
             raise
-        first = objective.flat(0)(jnp.asarray(start))
-    if jit is None and isinstance(first, Array) and (traced := _trace_if_pure(objective)):
-        return Examination(traced, False, 1)
-    second = objective.values(start[None], 0)
+        first = objective.at(jnp.asarray(probe), 0)
+    if (
+        jit is None
+        and isinstance(first, Array)
+        and (found := _compile_if_pure(objective, probe, MOST_PROBES))
+    ):
+        return found
+    second = objective.values(probe[None], 0)
     is_random = not np.allclose(_one_number(first, np), second, rtol=1e-12, atol=0, equal_nan=True)
-    return Examination(objective, is_random, MOST_PROBES)
+    return Examination(objective.values, None, is_random, MOST_PROBES)
 
 
-def _trace_if_pure(objective: Objective) -> Objective | None:
-    """None if `f` cannot be traced, or if two traces differ, as when it draws NumPy's random numbers."""
-    try:
+def _compile_if_pure(objective: Objective, probe: Floats, evaluations: int) -> Examination | None:
+    """None if `f` cannot be compiled, or if two traces differ, as when it draws NumPy's random numbers."""
+    # Code that cannot take a tracer fails in many ways. A real fault recurs when it is called on numbers.
+    with contextlib.suppress(Exception):
         first, second = _trace(objective), _trace(objective)
-    except Exception:
-        # Code that cannot take a tracer fails in many ways. A real fault recurs when it is called on numbers.
-        return None
-    return first if first.trace == second.trace else None
+        if first.trace == second.trace:
+            found = _compile(first, evaluations)
+            found.evaluate(probe[None], 0)  # Some operations can be traced, but not vectorised.
+            return found
+    return None
 
 
-def _trace(objective: Objective) -> Objective:
-    if not all(eqx.is_array(leaf) or isinstance(leaf, Hashable) for leaf in jax.tree.leaves(objective.args)):
-        f, args = objective.f, objective.args
-        return _trace(dataclasses.replace(objective, f=lambda *leading: f(*leading, *args), args=()))
-    f = with_traced_numbers(objective.f) if isinstance(objective.f, eqx.Module) else _Opaque(objective.f)
-    args = jax.tree.map(lambda leaf: np.asarray(leaf) if isinstance(leaf, float) else leaf, objective.args)
-    objective = dataclasses.replace(objective, f=f, args=args)
-    # A new lambda each time, since JAX would otherwise answer from its cache.
-    program, _, _ = eqx.filter_make_jaxpr(lambda *inputs: Objective.traced_values(*inputs))(
-        objective, objective.space.start[None], np.int64(0)
+def _compile(traced: TracedObjective, evaluations: int) -> Examination:
+    values = compiled(TracedObjective.values, traced)
+    return Examination(
+        lambda points, seed: np.asarray(values(points, np.int64(seed))), traced, False, evaluations
     )
-    constants = (np.asarray(_without_keys(constant)).tobytes() for constant in program.consts)
-    return dataclasses.replace(objective, trace=(str(program), *constants))
 
 
-@dataclasses.dataclass(frozen=True)
-class _Opaque:
-    """Makes any callable hashable, also a mutable one: its trace says whether it has changed."""
+def _trace(objective: Objective) -> TracedObjective:
+    f = with_traced_numbers(objective.f) if isinstance(objective.f, eqx.Module) else objective.f
+    leaves, structure = jax.tree.flatten((f, objective.args))
+    inputs = {at: leaf for at, leaf in enumerate(leaves) if eqx.is_array(leaf) or isinstance(leaf, float)}
 
-    f: Callable[..., ArrayLike]
+    def value(point: Array, seed: Array, *numbers: Array) -> Array:
+        traced = dict(zip(inputs, numbers, strict=True))
+        f, args = jax.tree.unflatten(structure, [traced.get(at, leaf) for at, leaf in enumerate(leaves)])
+        return _one_number(dataclasses.replace(objective, f=f, args=args).at(point, seed), jnp)
 
-    def __call__(self, *args: object) -> ArrayLike:
-        return self.f(*args)
-
-    def __hash__(self) -> int:
-        return id(self.f)
-
-
-def _without_keys(constant: Array) -> Array:
-    return jax.random.key_data(constant) if jnp.issubdtype(constant.dtype, jax.dtypes.prng_key) else constant
+    arrays = [np.asarray(leaf) if isinstance(leaf, float) else leaf for leaf in inputs.values()]
+    program = jax.make_jaxpr(value)(objective.space.start, np.int64(0), *arrays)
+    return TracedObjective(Trace(program, describe(program)), arrays)
 
 
 def _one_number(value: object, backend: ModuleType) -> Array:

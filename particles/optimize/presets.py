@@ -3,7 +3,10 @@
 import math
 from typing import Any
 
+from jax import Array
+
 from meanfield.runtime.arguments import one_of, whole_number
+from particles.engine.increments import gaussian
 from particles.optimize.adaptive import Adaptive
 from particles.optimize.methods import CBO, MCBO, AdamCBO
 from particles.optimize.optimizer import Optimizer
@@ -12,22 +15,28 @@ from particles.optimize.schedules import EffectiveSize, Geometric, Staircase
 MOMENTUM_METHODS = ("m-cbo", "adam-cbo")
 
 
-def choose_default(
-    method: str, dim: int, budget: int, *, agents: int | None, noisy: bool
-) -> Optimizer | Adaptive:
-    """What `minimize` runs for a method's name, given the dimension and the number of evaluations."""
+def choose_default(method: str, dim: int, *, agents: int | None, noisy: bool) -> Optimizer | Adaptive:
+    """What `minimize` runs for a method's name, given the dimension."""
     is_first_order = one_of("method", method, (*MOMENTUM_METHODS, "cbo")) == "cbo"
     usual = 50 if is_first_order else 8 + 2 * int(3 * math.log(dim))
     agents = whole_number("agents", usual if agents is None else agents, at_least=2)
-    iterations = max(1, budget // agents)
+    if is_first_order and noisy:
+        raise ValueError(
+            "method='cbo' follows the best agent of each sample, which misleads it on a noisy objective. "
+            "Use 'm-cbo' or 'adam-cbo'."
+        )
     if is_first_order:
         return CBO(agents=agents, sigma=9.0, beta=EffectiveSize(0.99), dt=0.01, centred=False)
-    # `Adaptive` replaces beta at each iteration, and its axes absorb the size of sigma.
-    shared: dict[str, Any] = {"agents": agents, "sigma": 0.6, "beta": 0.0}
+    # `Adaptive` replaces beta at each iteration, and these settings scatter the agents by about 1.
+    shared: dict[str, Any] = {"agents": agents, "sigma": 0.8, "beta": 0.0, "noise": _gaussian_in_one_row}
     if method == "adam-cbo":
-        return Adaptive(AdamCBO(**shared), iterations, noisy=noisy)
-    # Little friction carries a fast run along curved valleys, and multiplies its steps by up to m / gamma2.
-    return Adaptive(MCBO(m=0.4, gamma2=0.01, **shared), iterations, stride=0.045, noisy=noisy)
+        return Adaptive(AdamCBO(gamma=0.8, pull=1.6, **shared), noisy=noisy)
+    return Adaptive(MCBO(m=0.3, gamma2=0.4, **shared), noisy=noisy)
+
+
+def _gaussian_in_one_row(key: Array, dim: int, n: int) -> Array:
+    """Standard normals `(dim, n)`. The compiler does not vectorise rows as short as a few dozen agents."""
+    return gaussian(key, 1, dim * n).reshape(dim, n)
 
 
 def annealed(

@@ -15,9 +15,10 @@ from meanfield.runtime.marching import march
 from meanfield.runtime.precision import in_float64
 from meanfield.runtime.tracing import with_traced_numbers
 from particles.optimize.adaptive import Adaptive
-from particles.optimize.objective import Objective
+from particles.optimize.objective import TracedObjective
 from particles.optimize.optimizer import Optimizer
 from particles.optimize.presets import choose_default
+from particles.optimize.restarts import Restarts
 from particles.optimize.run import Ending, Run, RunState
 from particles.optimize.space import Bounds, Parameters, Space
 
@@ -25,8 +26,6 @@ if TYPE_CHECKING:
     from scipy.optimize import OptimizeResult
 
 EVALUATIONS_PER_COORDINATE = 10_000
-SLOWDOWN = 5
-"""Divides the pace at each restart."""
 COPIES_OF_STATE = 12
 
 SUCCESSES = {
@@ -35,14 +34,14 @@ SUCCESSES = {
     Ending.FTOL: "The agents' values agreed within ftol and rounding.",
 }
 FAILURES = {Ending.NO_USABLE_VALUE: "The last run strayed to where f is NaN or +inf. Give bounds."}
-UNFINISHED = "The best run has not converged. Allow more max_evals."
+UNFINISHED = "No run has converged to the best point found. Allow more max_evals, maxiter or restarts."
 
 
 class Search:
     """Ask for points and tell their values, in NumPy.
 
     Args:
-        x0, method, seed, max_evals, bounds, spread, agents, noisy, restarts, xtol, ftol, target: as
+        x0, method, seed, max_evals, maxiter, bounds, spread, agents, noisy, restarts, xtol, ftol, target: as
             `minimize` describes them. It takes its defaults from here.
         reserved: how many of the `max_evals` evaluations are left to the caller.
 
@@ -61,12 +60,13 @@ class Search:
         method: str | Optimizer | Adaptive = "m-cbo",
         seed: int = 0,
         max_evals: int | None = None,
+        maxiter: int | None = None,
         bounds: Bounds | None = None,
         spread: ArrayLike | None = None,
         agents: int | None = None,
         noisy: bool = False,
-        restarts: int = 8,
-        xtol: float = 1e-8,
+        restarts: int | None = None,
+        xtol: float = 1e-11,
         ftol: float = 0.0,
         target: float | None = None,
         reserved: int = 0,
@@ -77,17 +77,20 @@ class Search:
                 "target cannot be used with a noisy objective, where one lucky value would reach it."
             )
         dim = len(self.space.start)
-        max_evals = whole_number(
-            "max_evals", EVALUATIONS_PER_COORDINATE * dim if max_evals is None else max_evals
-        )
-        optimizer = _choose_optimizer(method, agents, dim, max_evals - reserved, noisy)
-        self.batch_size = optimizer.batch_size
-        whole_number("max_evals", max_evals, at_least=self.batch_size + reserved)
-        self._iterations = (max_evals - reserved) // self.batch_size
-        self._restarts = 0 if noisy else whole_number("restarts", restarts, at_least=0)
+        if max_evals is None and maxiter is None:
+            max_evals = EVALUATIONS_PER_COORDINATE * dim
+        self._optimizer = _choose_optimizer(method, agents, dim, self.noisy)
+        self.batch_size = self._optimizer.batch_size
+        limits = [] if maxiter is None else [whole_number("maxiter", maxiter)]
+        if max_evals is not None:
+            max_evals = whole_number("max_evals", max_evals, at_least=self.batch_size + reserved)
+            limits.append((max_evals - reserved) // self.batch_size)
+        self._iterations = min(limits)
+        self._most_restarts = np.inf if restarts is None else whole_number("restarts", restarts, at_least=0)
         self._rng = np.random.default_rng(whole_number("seed", seed, at_least=0))
+        self._restarts = Restarts(self.space, self._rng)
         self._run = Run(
-            with_traced_numbers(optimizer),
+            self._optimizer,
             self.space,
             first_seed=np.asarray(self._rng.integers(2**31)),
             xtol=np.asarray(number("xtol", xtol, at_least=0)),
@@ -96,9 +99,9 @@ class Search:
             noisy=self.noisy,
         )
         self._converged: tuple[str, float] = "", np.nan
-        self._excluded = self._restarted = 0
+        self._excluded = self._clock = 0
         self.done = False
-        self._start(0, self.space.start, np.asarray(np.inf))
+        self._start(self.space.start, np.asarray(np.inf))
 
     @property
     def seed(self) -> int:
@@ -123,16 +126,21 @@ class Search:
             raise ValueError(f"values must have shape {(self.batch_size,)}, one a point; got {values.shape}.")
         self._accept(self._tell(self._state, values.ravel()))
 
-    def compiled_steps(self, objective: Objective, progress: bool) -> Iterator[None]:
+    def compiled_steps(self, objective: TracedObjective) -> Iterator[None]:
         """Run to the end in compiled code, yielding a few times a second. It needs 64-bit types."""
         stops = np.array([float(self._iterations)])
         while not self.done:
             run = dataclasses.replace(self._run, objective=objective)
-            for chunk in march(run, self._state, stops, budget=1, progress=progress):
+            for chunk in march(run, self._state, stops, budget=1, progress=False):
                 self._accept(chunk.after)
                 yield
                 if self._state is not chunk.after or self.done:
                     break
+
+    @property
+    def share_done(self) -> float:
+        """Of the budget."""
+        return self._clock / self._iterations
 
     @property
     def candidates(self) -> Floats:
@@ -158,15 +166,20 @@ class Search:
             message=message or FAILURES.get(Ending(int(self._state.ending)), UNFINISHED),
             nfev=self._clock * self.batch_size,
             nit=self._clock,
-            restarts=self._restarted,
+            restarts=self._restarts.count,
             excluded=self._excluded + int(self._state.swarm.excluded),
         )
 
-    def _start(self, clock: int, best: ArrayLike, best_value: ArrayLike) -> None:
+    def _start(self, best: ArrayLike, best_value: ArrayLike) -> None:
+        optimizer, start = self._optimizer, self._restarts.start
+        if isinstance(optimizer, Adaptive):
+            left = min(optimizer.iterations, self._iterations - self._clock)
+            optimizer = dataclasses.replace(optimizer, iterations=left, pace=optimizer.pace * start.pace)
+        self._run = dataclasses.replace(self._run, optimizer=with_traced_numbers(optimizer))
         key = jax.random.key(self._rng.integers(2**63), impl="threefry2x32")
-        self._state: RunState = compiled(Run.start, self._run)(key, np.asarray(clock), best, best_value)
+        self._started_at = np.asarray(self._clock)
+        self._state: RunState = compiled(Run.start, self._run)(key, start, self._started_at, best, best_value)
         self._tell = compiled(Run.tell, self._run)
-        self._clock = clock
 
     def _accept(self, state: RunState) -> None:
         ending, clock = Ending(int(state.ending)), int(state.clock)
@@ -174,27 +187,23 @@ class Search:
         self._state, self._clock, self.done = state, clock, clock == self._iterations
         if ending == Ending.NOT_YET:
             return
-        if ending in SUCCESSES:
+        if ending in SUCCESSES and (state.is_at_best or self.noisy):
             self._converged = SUCCESSES[ending], float(state.best_value)
-        self.done |= ending == Ending.TARGET or self._restarted == self._restarts
+        self.done |= ending == Ending.TARGET or self.noisy or self._restarts.count == self._most_restarts
         if not self.done:
-            self._restart(state)
-
-    def _restart(self, state: RunState) -> None:
-        self._restarted += 1
-        self._excluded += int(state.swarm.excluded)
-        if isinstance(optimizer := self._run.optimizer, Adaptive):
-            left = self._iterations - self._clock
-            slower = dataclasses.replace(optimizer, iterations=left, pace=optimizer.pace / SLOWDOWN)
-            self._run = dataclasses.replace(self._run, optimizer=with_traced_numbers(slower))
-        self._start(self._clock, state.best, state.best_value)
+            self._excluded += int(state.swarm.excluded)
+            is_explored = self._converged[1] == float(state.best_value)
+            self._restarts.advance(
+                clock - int(self._started_at), None if is_explored else np.array(state.best)
+            )
+            self._start(state.best, state.best_value)
 
 
 def _choose_optimizer(
-    method: str | Optimizer | Adaptive, agents: int | None, dim: int, budget: int, noisy: bool
+    method: str | Optimizer | Adaptive, agents: int | None, dim: int, noisy: bool
 ) -> Optimizer | Adaptive:
     if not isinstance(method, Optimizer | Adaptive):
-        method = choose_default(method, dim, budget, agents=agents, noisy=noisy)
+        method = choose_default(method, dim, agents=agents, noisy=noisy)
     elif agents is not None:
         raise ValueError(f"agents = {agents} applies to a named method; set it in the optimiser itself.")
     method.validate()

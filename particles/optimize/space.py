@@ -67,8 +67,16 @@ class Space(eqx.Module):
         self.start = np.concatenate([[], *map(np.ravel, filter(_is_parameter, leaves))], dtype=np.float64)
         if not self.start.size:
             raise ValueError(f"x0 must hold at least one number; got {x0!r}.")
-        self.limits = None if bounds is None else _read_limits(bounds, self.start)
+        self.limits = None if bounds is None else read_bounds(bounds, len(self.start))
+        if self.limits is not None:
+            _require_inside(self.start, *self.limits)
         self.spread = _read_spread(spread, self.limits, self.start)
+
+    def near_start(self) -> Floats:
+        """A point within the bounds, a little off `start` in each coordinate that is not fixed."""
+        low, high = (-np.inf, np.inf) if self.limits is None else self.limits
+        step = 0.01 * self.spread * np.linspace(1, 2, len(self.start))
+        return np.clip(np.where(self.start + step <= high, self.start + step, self.start - step), low, high)
 
     def fold(self, points: Array) -> Array:
         """Mirror points into the bounds. Clipping would flatten the objective outside them."""
@@ -94,23 +102,27 @@ def _is_list_of_numbers(node: Parameters) -> bool:
     )
 
 
-def _read_limits(bounds: Bounds, start: Floats) -> Floats:
+def read_bounds(bounds: Bounds, dim: int) -> Floats:
+    """`(2, dim)`: the lower and the upper bounds."""
     pairs = np.stack([bounds.lb, bounds.ub], -1) if isinstance(bounds, Box) else np.array(bounds, object)
-    if pairs.shape not in ((2,), (1, 2), (len(start), 2)):
+    if pairs.shape not in ((2,), (1, 2), (dim, 2)):
         raise ValueError(
-            f"bounds must be one pair (low, high) or have shape {(len(start), 2)}; got shape {pairs.shape}."
+            f"bounds must be one pair (low, high) or have shape {(dim, 2)}; got shape {pairs.shape}."
         )
     pairs = np.where(np.equal(pairs, np.array(None)), [-np.inf, np.inf], pairs).astype(float)
-    low, high = limits = np.broadcast_to(pairs, (len(start), 2)).T
+    low, high = limits = np.broadcast_to(pairs, (dim, 2)).T
     if not (low <= high).all():
         raise ValueError(f"bounds must have low <= high, with None for no bound; got {bounds!r}.")
+    return limits
+
+
+def _require_inside(start: Floats, low: Floats, high: Floats) -> None:
     if outside := np.flatnonzero((start < low) | (start > high)).tolist():
         index = outside[0]
         raise ValueError(
             f"x0 must lie within bounds; coordinate {index} is {start[index]:g}, "
             f"outside [{low[index]:g}, {high[index]:g}]."
         )
-    return limits
 
 
 def _read_spread(spread: ArrayLike | None, limits: Floats | None, start: Floats) -> Floats:

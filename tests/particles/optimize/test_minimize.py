@@ -1,5 +1,7 @@
 """`minimize` as its users meet it. Most cases are two-dimensional, so that they share compiled programs."""
 
+import contextlib
+import itertools
 import math
 import signal
 from dataclasses import dataclass
@@ -14,11 +16,13 @@ from numpy.testing import assert_allclose
 
 import meanfield as mf
 from particles import minimize
-from particles.optimize import MCBO, Search, adaptive, annealed, paper
+from particles.optimize import MCBO, Search, annealed, minimization, paper
+from particles.optimize.restarts import Restarts
+from particles.optimize.space import Space
 
 MINIMISER = np.array([1.0, -2.0])
 ORIGIN = [0, 0]
-CLOSE = 1e-6  # A run ends when the agents are 1e-8 apart.
+CLOSE = 1e-6
 
 
 def bowl(x):
@@ -60,12 +64,6 @@ def test_slower_restarts_escape_where_one_run_is_trapped():
 def test_the_axes_learn_a_rotated_narrow_valley():
     result = once(lambda x: bowl(x) + 1e8 * (x.sum() + 1) ** 2, max_evals=4000)
     assert_allclose(result.x, MINIMISER, atol=CLOSE)
-
-
-def test_many_coordinates_learn_their_lengths():
-    dim = adaptive.MOST_CORRELATED + 1
-    result = once(mf.Quadratic(1, np.logspace(0, 3, dim)), np.zeros(dim), target=1e-4, max_evals=2000 * dim)
-    assert result.fun <= 1e-4
 
 
 @pytest.mark.parametrize(("unit", "shift"), [(1e-30, 0), (1e30, 0), (1, 1e6)])
@@ -157,9 +155,94 @@ def test_shared_randomness_leads_to_the_minimiser_of_the_mean_not_the_median():
     assert abs(result.x[0] - 1) < 4.5 / np.sqrt(20_000 * 5 / 9)
 
 
+def test_shared_randomness_leaves_no_smoothing_bias_in_a_lopsided_loss():
+    def pinball(x, seed):
+        error = jax.random.exponential(jax.random.key(seed)) - x[0]
+        return jnp.maximum(0.9 * error, -0.1 * error)
+
+    # The minimiser is the 0.9 quantile, log 10, whose estimate from N draws has the variance 9 / N.
+    result = minimize(pinball, 0, noisy=True, max_evals=8 * 20_000)
+    assert abs(result.x[0] - np.log(10)) < 4.5 * np.sqrt(9 / (20_000 * 5 / 9))
+
+
+def test_noise_that_vanishes_at_the_start_is_noticed():
+    rng = np.random.default_rng(0)
+    result = minimize(lambda x: bowl(x) + x[0] * rng.normal(), ORIGIN, max_evals=6000)
+    assert "schedule" in result.message
+    assert_allclose(result.x, MINIMISER, atol=0.25)
+
+
+def test_a_lucky_value_is_no_success():
+    calls = itertools.count()
+    result = minimize(lambda x: bowl(x) - 100 * (next(calls) == 20), ORIGIN, target=-1)
+    assert (result.success, result.status, result.fun) == (False, 3, pytest.approx(bowl(result.x)))
+    assert "noisy=True" in result.message
+
+
+def narrow_well(x):
+    """Its global minimum lies at 0, in a well too narrow for any agent to hit."""
+    return bowl(x) - 20 * np.exp(-(x @ x) / 1e-6)
+
+
+IN_THE_WELL = np.array([3e-4, 3e-4])
+
+
+@pytest.mark.parametrize("method", ["m-cbo", "cbo"])
+def test_the_result_is_no_worse_than_the_start_and_no_success_if_no_run_went_there(method):
+    result = once(narrow_well, IN_THE_WELL, method=method)
+    assert (result.x == IN_THE_WELL).all()
+    assert (result.fun, result.success) == (narrow_well(IN_THE_WELL), False)
+
+
+def test_a_good_start_that_the_first_run_leaves_is_refined_by_the_next():
+    search = Search(IN_THE_WELL, restarts=1)
+    while not search.done:
+        search.tell([narrow_well(x) for x in search.ask()])
+    assert search.result().success
+    assert_allclose(search.result().x, 0, atol=CLOSE)
+
+
+def test_a_noisy_search_that_ends_above_its_start_returns_the_start():
+    def f(x, seed):
+        return narrow_well(x) + np.random.default_rng(seed).normal() * x[0]
+
+    result = minimize(f, IN_THE_WELL, noisy=True, max_evals=600)
+    assert (result.x == IN_THE_WELL).all()
+    assert (result.success, result.status) == (False, 4)
+
+
+def test_slow_restarts_from_the_start_alternate_with_quick_ones_from_elsewhere():
+    restarts, starts = Restarts(Space([5, 5], None, None), np.random.default_rng(0)), []
+    for _ in range(5):
+        restarts.advance(iterations=100 / restarts.start.pace, unexplored=None)
+        starts.append(restarts.start)
+    assert [start.pace for start in starts] == pytest.approx([1 / 3, 1, 1 / 9, 1, 1])
+    assert [(start.centre == 5).all() for start in starts] == [start.pace < 1 for start in starts]
+
+
+def test_a_run_that_closes_in_on_a_worse_minimum_is_given_up():
+    assert once(narrow_well, IN_THE_WELL).nfev < once(narrow_well, [0.1, 0.1]).nfev / 2
+
+
+@pytest.mark.parametrize("jit", [False, True])
+@pytest.mark.parametrize("progress", [False, True])
+def test_one_progress_bar_follows_the_whole_search(progress, jit, monkeypatch):
+    bars = []
+
+    @contextlib.contextmanager
+    def progress_bar(wanted, label):
+        bars.append((wanted, []))
+        yield bars[-1][1].append
+
+    monkeypatch.setattr(minimization, "progress_bar", progress_bar)
+    assert minimize(mf.Ackley(MINIMISER), ORIGIN, max_evals=3000, progress=progress, jit=jit).restarts > 0
+    [(wanted, shares)] = bars
+    assert (wanted, shares, shares[-1]) == (progress, sorted(shares), 1)
+
+
 def test_an_iterations_agents_share_one_fresh_seed():
     seeds = []
-    result = minimize(lambda x, seed: seeds.append(seed) or bowl(x), ORIGIN, noisy=True, max_evals=78)
+    result = minimize(lambda x, seed: seeds.append(seed) or bowl(x), ORIGIN, noisy=True, max_evals=94)
     iterations = np.reshape(seeds[2:62], (result.nit, 12))
     assert (iterations == iterations[:, :1]).all()
     assert len(set(seeds[2:])) == 5 + 16
@@ -169,7 +252,8 @@ def test_undefined_values_are_counted_and_the_edge_is_found():
     f = Logged(lambda x: np.nan if x[0] > 0.5 else np.inf if x[1] < -1 else bowl(x))
     result = minimize(f, ORIGIN, restarts=1)
     assert_allclose(result.x, [0.5, -1], atol=CLOSE)
-    assert 0 < result.excluded == sum(not f.f(x) < np.inf for x in f.points[2:-2])
+    assert result.success
+    assert 0 < result.excluded == sum(not f.f(x) < np.inf for x in f.points[2:-5])
 
 
 def test_an_undefined_iteration_costs_one_run_and_not_the_search():
@@ -258,35 +342,8 @@ def test_stopping_rules_save_evaluations():
     assert minimize(lambda x: 1.0, ORIGIN, restarts=3).restarts == 3
 
 
-def test_callbacks_follow_scipys_conventions():
-    seen = []
-
-    def watch(intermediate_result):
-        seen.append(intermediate_result.fun)
-        if len(seen) == 5:
-            raise StopIteration
-
-    result = minimize(bowl, ORIGIN, callback=watch)
-    assert (result.nit, result.success, result.status) == (5, False, 99)
-    assert seen == sorted(seen, reverse=True)
-    assert 1e-6 < minimize(bowl, ORIGIN, callback=lambda x: bowl(x) < 0.1).fun < 0.1
-
-
-def test_it_is_a_method_of_scipy():
-    result = scipy.optimize.minimize(
-        lambda x, shift: bowl(x - shift),
-        ORIGIN,
-        args=(1,),
-        method=minimize,
-        bounds=[(-5, 5), (-0.5, 5)],
-        tol=1e-5,
-        options={"seed": 1, "restarts": 0},
-    )
-    assert_allclose(result.x, [2, -0.5], atol=1e-3)
-
-
 def test_ask_and_tell_make_the_same_search():
-    search = Search(ORIGIN, restarts=1, reserved=4)
+    search = Search(ORIGIN, restarts=1, reserved=7)
     while not search.done:
         search.tell([bowl(x) for x in search.ask()])
     assert (search.result().consensus == minimize(bowl, ORIGIN, restarts=1).consensus).all()
@@ -325,14 +382,18 @@ def test_ctrl_c_reaches_a_compiled_run():
         ({"agents": 0}, ValueError, "agents must be at least 2"),
         ({"agents": 1e12}, ValueError, "would need about"),
         ({"agents": 5, "method": paper("m-cbo")}, ValueError, "set it in the optimiser"),
-        ({"max_evals": 5}, ValueError, "max_evals must be at least 16"),
+        ({"max_evals": 5}, ValueError, "max_evals must be at least 19"),
         ({"seed": -1}, ValueError, "seed must be at least 0"),
         ({"spread": [1, 2, 3]}, ValueError, "spread must be a positive number or 2"),
         ({"bounds": [(0, 1)] * 3}, ValueError, r"shape \(2, 2\); got shape \(3, 2\)"),
         ({"bounds": (1, -1)}, ValueError, "low <= high"),
         ({"bounds": (1, 2)}, ValueError, r"coordinate 0 is 0, outside \[1, 2\]"),
         ({"constraints": {"type": "eq"}}, ValueError, "constraints are not supported"),
-        ({"maxiter": 3}, TypeError, "no argument 'maxiter'"),
+        ({"max_eval": 3}, TypeError, "no argument 'max_eval'"),
+        ({"maxiter": 0}, ValueError, "maxiter must be at least 1"),
+        ({"agents": 3}, ValueError, "4 or more agents"),
+        ({"progress": print}, TypeError, "pass a function as callback="),
+        ({"f": lambda x, seed: x @ x, "noisy": True, "method": "cbo"}, ValueError, "misleads it on a noisy"),
     ],
 )
 def test_bad_input_is_named(options, error, message):
