@@ -6,7 +6,7 @@ A function has 51 targets, from 100 down to 1e-8 above its minimum. Every solver
 and starts at 0 with a spread of 2, without bounds. pycma doubles its population at each restart and draws a
 new start, as in COCO's own example. Our defaults were chosen on instances 1 to 10.
 
-The solvers "no-momentum", "no-adaptation" and "paper" take the default apart.
+The solvers "no-momentum" and "no-adaptation" take the default apart.
 """
 
 import argparse
@@ -15,10 +15,10 @@ from collections.abc import Callable
 
 import cocoex
 import numpy as np
+from optimize_parts import without_adaptation, without_momentum
 
 import particles
 from meanfield.runtime.arguments import Floats
-from particles import optimize
 
 EVALUATIONS_PER_COORDINATE = 10_000
 SPREAD = 2.0
@@ -48,19 +48,6 @@ def ours(trial: Trial, **options: object) -> None:
     )
 
 
-def without_momentum(trial: Trial) -> None:
-    """Each iteration scatters the agents afresh about the consensus, which is an evolution strategy."""
-    agents = optimize.Search(np.zeros(trial.dim)).batch_size
-    memoryless = optimize.MCBO(agents=agents, sigma=1.0, beta=0.0, m=1e-30, gamma2=1.0)
-    ours(trial, method=optimize.Adaptive(memoryless))
-
-
-def without_adaptation(trial: Trial) -> None:
-    """M-CBO in the problem's own coordinates, with noise that falls to 1e-6 over the budget."""
-    sigma = optimize.Geometric(SPREAD, 1e-6, trial.budget // 64)
-    ours(trial, method=optimize.MCBO(agents=64, sigma=sigma, beta=optimize.EffectiveSize(0.5)))
-
-
 def cma_es(trial: Trial) -> None:
     import cma
 
@@ -78,9 +65,8 @@ SOLVERS: dict[str, Callable[[Trial], None]] = {
     "m-cbo": ours,
     "cma-es": cma_es,
     "adam-cbo": lambda trial: ours(trial, method="adam-cbo"),
-    "no-momentum": without_momentum,
-    "no-adaptation": without_adaptation,
-    "paper": lambda trial: ours(trial, method=optimize.paper("m-cbo")),
+    "no-momentum": lambda trial: ours(trial, method=without_momentum(trial.dim)),
+    "no-adaptation": lambda trial: ours(trial, method=without_adaptation(SPREAD, trial.budget)),
 }
 
 

@@ -17,10 +17,10 @@ from collections.abc import Callable
 
 import equinox as eqx
 import numpy as np
+from optimize_parts import without_momentum
 
 import particles
 from meanfield.runtime.arguments import Floats
-from particles import optimize
 
 TARGET = 1e-8
 CASES = ["rotated-10", "rotated-30"]
@@ -49,12 +49,6 @@ def ours(f: Quadratic, seed: int, **options: object) -> float:
     return result.nfev if result.fun <= TARGET else np.inf
 
 
-def without_momentum(f: Quadratic, seed: int) -> float:
-    agents = optimize.Search(f.minimiser).batch_size
-    memoryless = optimize.MCBO(agents=agents, sigma=1.0, beta=0.0, m=1e-30, gamma2=1.0)
-    return ours(f, seed, method=optimize.Adaptive(memoryless))
-
-
 def cma_es(f: Quadratic, seed: int) -> float:
     import cma
 
@@ -71,7 +65,7 @@ SOLVERS: dict[str, Callable[[Quadratic, int], float]] = {
     "m-cbo": ours,
     "cma-es": cma_es,
     "adam-cbo": functools.partial(ours, method="adam-cbo"),
-    "no-momentum": without_momentum,
+    "no-momentum": lambda f, seed: ours(f, seed, method=without_momentum(len(f.minimiser))),
 }
 
 

@@ -17,10 +17,12 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from optimize_parts import without_adaptation, without_momentum
 
 import meanfield as mf
 import particles
 from meanfield.runtime.arguments import Floats
+from particles.optimize import Adaptive, Optimizer
 
 EVALUATIONS_PER_COORDINATE = 10_000
 TARGET = 1e-8
@@ -45,7 +47,7 @@ def rosenbrock(x: Floats) -> Floats:
 PROBLEMS = {"Rastrigin": rastrigin, "Ackley": ackley, "Rosenbrock": rosenbrock}
 
 
-def ours(method: str, problem: str, shift: Floats, seed: int) -> Floats:
+def ours(method: str | Optimizer | Adaptive, problem: str, shift: Floats, seed: int) -> Floats:
     objective, start = getattr(mf, problem)(shift), np.zeros(len(shift))
     return particles.minimize(objective, start, method=method, seed=seed, target=TARGET).x
 
@@ -87,6 +89,10 @@ def cma_es(problem: str, shift: Floats, seed: int) -> Floats:
 
 SOLVERS: dict[str, Callable[[str, Floats, int], Floats]] = {
     **{method: functools.partial(ours, method) for method in ("m-cbo", "adam-cbo", "cbo")},
+    "no-momentum": lambda problem, shift, seed: ours(without_momentum(len(shift)), problem, shift, seed),
+    "no-adaptation": lambda problem, shift, seed: ours(
+        without_adaptation(1.0, EVALUATIONS_PER_COORDINATE * len(shift)), problem, shift, seed
+    ),
     "cbxpy": functools.partial(cbxpy, {}),
     "cbxpy-anisotropic": functools.partial(cbxpy, {"noise": "anisotropic"}),
     "cma-es": cma_es,

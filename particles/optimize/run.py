@@ -68,8 +68,8 @@ class RunState(NamedTuple, Generic[Swarm]):
     """For how many iterations in a row the values have agreed within ftol."""
     outrun_for: Array
     """For how many iterations in a row the run has been closing in on a minimum that is not the best."""
-    is_at_best: Array
-    """Whether the latest values are as low as the best, to within `SETTLED_GAP`."""
+    floor: Array
+    """The lowest value that the latest ones can account for: see `SETTLED_GAP`."""
     ending: Array
 
 
@@ -91,7 +91,7 @@ class Run(eqx.Module):
         asked = jnp.where(self._is_x0(clock, len(asked))[:, None], self.space.start, asked)
         zero, ending = jnp.int64(0), jnp.int64(Ending.NOT_YET)
         consensus = self.space.fold(swarm.consensus)
-        return RunState(clock, swarm, asked, consensus, best, best_value, zero, zero, jnp.bool(False), ending)
+        return RunState(clock, swarm, asked, consensus, best, best_value, zero, zero, best_value, ending)
 
     def _is_x0(self, clock: Array, n: int) -> Array:
         """The search's first point is `x0` and not the first agent, so that its best point is no worse."""
@@ -139,7 +139,7 @@ class Run(eqx.Module):
             jnp.minimum(lowest, state.best_value),
             flat_for,
             outrun_for,
-            gap <= SETTLED_GAP * width,
+            lowest - SETTLED_GAP * width,
             jnp.array(endings).argmax(),
         )
 

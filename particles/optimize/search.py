@@ -98,7 +98,7 @@ class Search:
             target=np.asarray(-np.inf if target is None else number("target", target)),
             noisy=self.noisy,
         )
-        self._converged: tuple[str, float] = "", np.nan
+        self._converged: tuple[str, float] = "", np.inf  # The last success, and its run's floor.
         self._excluded = self._clock = 0
         self.done = False
         self._start(self.space.start, np.asarray(np.inf))
@@ -152,10 +152,10 @@ class Search:
         from scipy.optimize import OptimizeResult
 
         consensus, best = self.candidates
-        message, value = self._converged
+        message, floor = self._converged
         if self.noisy and self._clock == self._iterations:
             message = "The schedule ran to its end."
-        elif value != float(self._state.best_value):
+        elif float(self._state.best_value) < floor:
             message = ""
         return OptimizeResult(
             x=self.space.unflatten(consensus.copy() if self.noisy else best),
@@ -187,15 +187,13 @@ class Search:
         self._state, self._clock, self.done = state, clock, clock == self._iterations
         if ending == Ending.NOT_YET:
             return
-        if ending in SUCCESSES and (state.is_at_best or self.noisy):
-            self._converged = SUCCESSES[ending], float(state.best_value)
+        if ending in SUCCESSES and (self.noisy or float(state.floor) <= float(state.best_value)):
+            self._converged = SUCCESSES[ending], -np.inf if self.noisy else float(state.floor)
         self.done |= ending == Ending.TARGET or self.noisy or self._restarts.count == self._most_restarts
         if not self.done:
             self._excluded += int(state.swarm.excluded)
-            is_explored = self._converged[1] == float(state.best_value)
-            self._restarts.advance(
-                clock - int(self._started_at), None if is_explored else np.array(state.best)
-            )
+            unexplored = np.array(state.best) if float(state.best_value) < self._converged[1] else None
+            self._restarts.advance(clock - int(self._started_at), unexplored)
             self._start(state.best, state.best_value)
 
 
