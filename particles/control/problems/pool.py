@@ -4,7 +4,7 @@ import contextlib
 import math
 import weakref
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from meanfield.runtime.arguments import Floats
 
 if TYPE_CHECKING:
     from gymnasium import Env
+    from gymnasium.spaces import Box, Discrete
 
 Source = str | Callable[[], "Env"]
 
@@ -92,15 +93,17 @@ class Pool:
 
     def decode(self, outputs: Floats) -> np.ndarray:
         """Members of the action space, for policies' outputs along a last axis."""
-        space: Any = self._actions
         outputs = np.nan_to_num(outputs.astype(np.float64))
-        if self._choices > 2:
-            return int(space.start) + outputs.argmax(axis=-1)
         if self._choices:
-            return int(space.start) + (outputs[..., 0] > 0) * (self._choices - 1)
+            picked = (
+                outputs.argmax(axis=-1) if self._choices > 2 else (outputs[..., 0] > 0) * (self._choices - 1)
+            )
+            return int(cast("Discrete", self._actions).start) + picked
+        space = cast("Box", self._actions)
         outputs = outputs.reshape(*outputs.shape[:-1], *space.shape).clip(space.low, space.high)
         if space.dtype.kind == "f":
-            return outputs.clip(np.finfo(space.dtype).min, np.finfo(space.dtype).max).astype(space.dtype)
+            largest = np.finfo(space.dtype.name).max
+            return outputs.clip(-largest, largest).astype(space.dtype)
         return np.rint(outputs).astype(space.dtype)
 
     def _read_observation(self, observation: object) -> Floats:
