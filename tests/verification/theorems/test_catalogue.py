@@ -59,7 +59,6 @@ def test_the_corrected_theorem_holds_on_all_three_engines():
 @pytest.mark.parametrize(
     ("name", "measured", "claimed"),
     [
-        ("lemma-D.1", 1.01, 0.6722776602),
         ("lemma-A.1", 17.9998851, 13.8062485),
         ("inequality-9", 116.489998, 96.74),
         ("lemma-D.2", 8.70654125, 4.00305596),
@@ -69,6 +68,11 @@ def test_the_corrected_theorem_holds_on_all_three_engines():
 def test_counterexamples_match_a_separate_calculation(name, measured, claimed):
     numbers = finding(f"mcbo/{name}/printed").evidence[0].numbers
     assert [numbers["measured"], numbers["claimed"]] == pytest.approx([measured, claimed], rel=1e-3)
+
+
+def test_lemma_d_1_fails_at_the_start_by_a_separately_calculated_amount():
+    curves = finding("mcbo/lemma-D.1/printed").evidence[0].plot.series
+    assert [curve.y[0] for curve in curves] == pytest.approx([1.01, 0.6722776602])
 
 
 def test_every_formula_can_be_typeset():

@@ -2,8 +2,9 @@
 
 import dataclasses
 import functools
+import runpy
+from pathlib import Path
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -16,7 +17,7 @@ from meanfield.models.momentum_cbo import Phase
 from meanfield.runtime.compilation import programs
 from meanfield.social import Printed
 from particles.control.published import TABLES
-from particles.engine import increments, schemes
+from particles.engine import increments
 from particles.social import Behaviour
 from verification import assert_refuted, check
 from verification.catalogue import select
@@ -88,7 +89,9 @@ MUTATIONS = {
         changed("closed", rate=lambda model, t, mu: decay.closed_rates(model.replace(m=1.0), t, mu)),
     ],
     "mcbo/fixed-beta-freeze": [
-        changed("30$, off", model=decay.model_with(mf.Quadratic(), beta=1e5, sigma=1, decay=1.5))
+        changed(
+            "30$, off", engine="exact", model=decay.model_with(mf.Quadratic(), beta=1e5, sigma=1, decay=1.5)
+        )
     ],
     "mcbo/algorithm-1/mini-batch-bias": [
         changed(errors=functools.partial(algorithm_1.batch_error, batch=None), sizes=(4, 16, 64))
@@ -188,7 +191,7 @@ FAULTS = {
         "mcbo/theorem-4.3/corrected",
     ),
     "noise twice as large": (
-        (schemes, "kick", lambda noise, dw: jax.tree.map(lambda a, b: 2 * a * b, noise, dw)),
+        (increments.SAMPLERS, "gaussian", lambda *arguments: 2 * increments.gaussian(*arguments)),
         "mcbo/lemma-C.6",
     ),
     "a grid without its factor 1/2": ((fluxes, "FACE_SLOPE", 2 * fluxes.FACE_SLOPE), "mcbo/lemma-C.7"),
@@ -212,9 +215,8 @@ def test_a_planted_fault_changes_a_verdict(plant, fault):
 
 
 def test_a_first_order_flux_fails_the_order_test(plant):
-    import test_solve
-
+    solver_tests = runpy.run_path(str(Path(__file__).parents[2] / "meanfield/fokker_planck/test_solve.py"))
     plant(fluxes, "CENTRAL", np.array([0, 0, 0.5, 0.5, 0, 0]))
     plant(fluxes, "UPWIND", np.array([0, 0, -0.5, 0.5, 0, 0]))
     with pytest.raises(AssertionError):
-        test_solve.test_pure_transport_round_a_circle()
+        solver_tests["test_pure_transport_round_a_circle"]()

@@ -157,7 +157,8 @@ CLAIMS = [
         simulated_columns(CORRECTED),
         id="control/table-entries/corrected",
         title="All 120 simulated entries are optimal costs, with 0.479 for 0.47",
-        statement="Each is the optimum for its $n$ on 100 steps, within sampling error.",
+        statement="Each is the optimum for its $n$ on 100 steps, within sampling error. Together they differ from "
+        "the EXACT column as these optima do.",
         note=(
             "The authors' saved result is 0.479. The optimum for $n$ banks is $1 - 1/n$ times the EXACT "
             "column, and 100 steps add up to 0.8%; the two effects nearly cancel between 100 and 200 banks."
