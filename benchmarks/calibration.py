@@ -97,7 +97,7 @@ def catalogue() -> None:
 def searches() -> None:
     """The corrected statements, against 1,000 cases each."""
     for name in ("mcbo/lemma-D.1/corrected", "mcbo/theorem-4.5/corrected"):
-        (search,) = (
+        *_, search = (
             case for case in select(name)[0].claim.cases.values() if isinstance(case, verification.ForAll)
         )
         print(name, verification.check(search, budget=1000 / search.cases), flush=True)

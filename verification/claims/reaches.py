@@ -55,7 +55,8 @@ class Reaches(FlowClaim):
         elif np.all(above.low > 0) and not may_cross.any():
             verdict, at = Verdict.REFUTED, int(np.argmin(above.value))
         else:
-            verdict, at = Verdict.INCONCLUSIVE, int(np.argmin(np.nan_to_num(above.low, nan=-np.inf)))
+            nearest = above.high if np.any((above.value < 0) & np.isfinite(above.high)) else above.low
+            verdict, at = Verdict.INCONCLUSIVE, int(np.argmin(np.nan_to_num(nearest, nan=np.inf)))
         beside = np.isin(np.arange(len(dips)), [at - 1, at])
         size = max(abs(level), abs(history.value[at])) + 1e-300
         gap = history[at].centred_at(history.value[at] - level)

@@ -18,6 +18,7 @@ from verification.statistics.studies import Study, fitted_study, slope_of
 MOST_BATCHES = 16
 """At budget 1."""
 BENDS = 2
+SLOW_BENDS, SLOW_BIAS = 30, 0.1
 HIDDEN = 0.2
 """The largest error of a supported slope. Orders of convergence come in halves or quarters."""
 
@@ -49,10 +50,14 @@ def judge_slope(
     """
     for study in studies:
         gap = study.estimate.centred_at(study.slope - slope)
+        if study.errors.shape[1] == 1:
+            gap = dataclasses.replace(gap, drift=study.bend)
         over = rules.violation(gap, "equals", tolerance)
         is_simplest = not _holds_simpler_order(study.estimate, slope)
         verdict = rules.verdict_on(over, hidden if is_simplest else rules.RESOLUTION * abs(slope), 1e-9)
-        if verdict == Verdict.REFUTED and over.low <= BENDS * study.bend:
+        # A bias that fades like a logarithm is small, but far larger than the bend that it causes.
+        slow = min(SLOW_BIAS, SLOW_BENDS * (study.bend + over.sampling))
+        if verdict == Verdict.REFUTED and over.low <= max(BENDS * study.bend, slow):
             verdict = Verdict.INCONCLUSIVE
         if verdict != Verdict.INCONCLUSIVE or study.errors.shape[1] <= 1:
             break

@@ -113,7 +113,8 @@ def first_doubt(n: int, ladder: Sequence[Floats]) -> Doubt | None:
         "a few particles carry the Gibbs weight, and their average moves with N": (
             is_weighted & (n * share < FEWEST_WEIGHTED) & (np.abs(means[2] - means[0]) > noise / 2)
         ),
-        "the averages do not converge as N grows": near - noise / 2 > SLOWEST * far + noise / 2,
+        "the averages do not converge as N grows": (near > SLOWEST * far + noise)
+        & (spreads[0] > 1e-9 * near),
         "the replicas drift apart by as much as the law is wide": spreads[0] > MACROSCOPIC * width + rounding,
         "the replicas do not draw together as N grows": ~is_rare & (spreads[0] > 0.8 * spreads[2] + rounding),
     }

@@ -317,6 +317,20 @@ class TestARateIsAsymptotic:
         ]
 
 
+@pytest.mark.parametrize(
+    ("error", "slope", "expected"),
+    [
+        (lambda n: n**-0.3 * (1 + n**-0.1), -0.3, OPEN),
+        (lambda n: n**-0.3 * (1 + n**-0.1), -0.5, FALSE),
+        (lambda n: 1 / n + 1 / n**2, -1, TRUE),
+        (lambda n: 1 / n, -1.01, FALSE),
+    ],
+)
+def test_an_order_is_asymptotic(error, slope, expected):
+    claim = v.Slope(lambda setting, n, seed, substeps: [error(n)], (250, 500, 1000), equals=slope)
+    assert v.check(claim).verdict == expected
+
+
 class TestSlackIsMeasuredError:
     @pytest.mark.parametrize(("factor", "expected"), [(1, TRUE), (1.01, FALSE)])
     def test_a_kink_between_two_copies(self, factor, expected):
