@@ -24,13 +24,15 @@ from particles.engine.stability import UnstableStep
 from verification.core.experiment import Engine, Record, Resolution, Run
 from verification.engines.averages import record_of, with_sensitivities
 from verification.engines.grid_limits import Disturbed, Unseen
-from verification.statistics.error_bars import Twin
+from verification.statistics.error_bars import Twin, error_bars
 
 if TYPE_CHECKING:
     import xarray
 
 FIRST_CELLS = {1: 96, 2: 48, 3: 28, 4: 22}
 """On each axis, by the number of axes."""
+SLOW_TAILS = 2 / 3
+"""At least a third of the error of a grid's edge is taken to vanish when the edge moves out by a half."""
 QUICK_STEPS = 1500
 """A window that follows the law gives way to a fixed box if its pilot needs more steps than this."""
 
@@ -40,25 +42,24 @@ class Cells(Resolution):
     """`count` cells on each of `axes` axes, with twins of 3/4 and, on one or two axes, 1/2 as many.
 
     Attributes:
-        is_disturbed: whether the run starts from `Disturbed`, as the first twin does.
+        is_twin: whether it only measures the error of a finer grid, and so needs no errors of its own.
         pilot: the coarse run that gave the times and shows the cost.
     """
 
     count: int
     axes: int
     pilot: "Pilot" = dataclasses.field(compare=False)
-    is_disturbed: bool = False
+    is_twin: bool = False
 
     def twins(self) -> Sequence[Twin["Cells"]]:
-        near = dataclasses.replace(self, count=round(self.count * 3 / 4), is_disturbed=True)
-        far = dataclasses.replace(self, count=self.count // 2)
-        return [Twin("grid", near), Twin("grid", far)][: 2 if self.axes <= 2 else 1]
+        counts = (round(self.count * 3 / 4), self.count // 2)[: 2 if self.axes <= 2 else 1]
+        return [Twin("grid", dataclasses.replace(self, count=count, is_twin=True)) for count in counts]
 
     def finer(self, source: str) -> "Cells":
         return dataclasses.replace(self, count=round(self.count * (2 if self.axes == 1 else 4 / 3)))
 
     def confirming(self) -> "Cells":
-        return dataclasses.replace(self, count=round(self.count * (4 / 3 if self.axes == 1 else 7 / 6)))
+        return dataclasses.replace(self, count=self.count + max(4, self.count // 48 * 8))
 
     def after_failure(self, error: mf.NumericalError) -> "Cells | None":
         return self.finer("grid") if "cell" in str(error) else None
@@ -140,7 +141,9 @@ class Grid(Engine[Cells]):
         times = _with_ends(np.unique(np.concatenate([pilot.time for pilot in pilots])))
         steps, work = np.max([(pilot.attrs["steps"], float(pilot.work[0])) for pilot in pilots], axis=0)
         cells = dataclasses.replace(cells, pilot=Pilot(count, times, int(steps), work, box))
-        if (cost := sum(self.cost(run, cells) for run in runs)) > 2 * seconds:
+        if self.cells is None and axes == 1 and sum(self.cost(run, cells) for run in runs) > seconds / 8:
+            cells = dataclasses.replace(cells, count=cells.count * 2 // 3)
+        if (cost := sum(self.cost(run, cells) for run in runs)) > seconds:
             raise TooManySteps(f"A grid would take about {cost:.0f} s here. Raise budget.")
         return cells
 
@@ -170,22 +173,35 @@ class _OnGrid(NamedTuple):
         return self.cells.pilot.times
 
     def at(self, times: Floats) -> Record:
-        run, pilot, box = self.run, self.cells.pilot, self.cells.pilot.box
-        if self.cells.is_disturbed:
-            run = run._replace(law=Disturbed(run.law))
-            if box is not None and not self.has_walls:
-                box = _widened(box, run, 1.1)
-        monitors = with_sensitivities(run.monitors, Unseen(self.has_walls))
-        most = int(2 * pilot.steps * max(1, self.cells.count / pilot.cells) ** 2) + 2 * len(times) + 100
-        result = _solve(run, self.cells.count, box, times, monitors, most)
-        return record_of(
-            {name: result[name].sel(time=times, method="nearest").values[None] for name in monitors},
-            run.monitors,
-        )
+        record = self._record(self.run, self.cells.count, self.cells.pilot.box, times)
+        if self.cells.is_twin:
+            return record
+        shared = self._shared_errors(times)
+        return record._replace(errors={name: error + shared[name] for name, error in record.errors.items()})
+
+    def _shared_errors(self, times: Floats) -> dict[str, Floats]:
+        """The change on the coarsest grid when its start is `Disturbed`, and more cells of that width extend it."""
+        run, box, count = self.run, self.cells.pilot.box, self.cells.twins()[-1].data.count
+        wider = count + 2 * (count // 4 if self.cells.axes <= 2 else count // 8)
+        is_open = np.equal(periods_of(run.model, run.law.dim), None) & (not self.has_walls)  # type: ignore[call-overload]
+        extended = box if box is None or self.has_walls else _widened(box, run, wider / count)
+        disturbed = run._replace(law=Disturbed(run.law, wider / count))
+        one = self._record(run, count, box, times)
+        other = self._record(disturbed, np.where(is_open, wider, count), extended, times)
+        return {
+            name: error_bars(values, [Twin("grid", other.values[name], SLOW_TAILS)]).grid
+            for name, values in one.values.items()
+        }
+
+    def _record(self, run: Run, cells: ArrayLike, box: Floats | None, times: Floats) -> Record:
+        pilot, monitors = self.cells.pilot, with_sensitivities(run.monitors, Unseen(self.has_walls))
+        most = int(4 * pilot.steps * max(1, self.cells.count / pilot.cells) ** 2) + 2 * len(times) + 100
+        result = _solve(run, cells, box, times, monitors, most).sel(time=times, method="nearest")
+        return record_of({name: result[name].values[None] for name in monitors}, run.monitors)
 
 
 def _solve(
-    run: Run, cells: int, box: Floats | None, times: ArrayLike, monitors: dict, max_steps: int
+    run: Run, cells: ArrayLike, box: Floats | None, times: ArrayLike, monitors: dict, max_steps: int
 ) -> "xarray.Dataset":
     solve = functools.partial(
         mf.solve, run.model, run.law, t_end=run.t_end, cells=cells, box=box, progress=False

@@ -29,8 +29,8 @@ class Disturbed(mf.Law):
     above rounding. The errors of a narrow window, of that width and of an unstable symmetric state then show.
     """
 
-    def __init__(self, law: mf.Law) -> None:
-        self.law, spread = law, placement.deviations(law)
+    def __init__(self, law: mf.Law, widening: float) -> None:
+        self.law, self.widening, spread = law, widening, placement.deviations(law)
         self.singular = np.flatnonzero(spread > np.sqrt(np.diag(law.cov))).tolist()
         self.spread = spread * np.where(np.isin(np.arange(law.dim), self.singular), 2, 1)
         self.mean, self.cov = law.mean, law.cov + np.diag(np.where(self.spread > spread, self.spread**2, 0))
@@ -40,7 +40,7 @@ class Disturbed(mf.Law):
 
     def bounds(self) -> Floats:
         reach = np.maximum(np.abs(self.law.bounds() - self.mean).max(0), 6 * self.spread)
-        return self.mean + np.outer([-1.1, 1.1], reach)
+        return self.mean + np.outer([-self.widening, self.widening], reach)
 
     def cell_masses(self, edges: Sequence[Floats]) -> Floats:
         masses = self.law.cell_masses(

@@ -201,7 +201,9 @@ class Trial:
                 for source in sources:
                     others = [twin.data[name].values[key].mean(0) for twin in twins if twin.source == source]
                     extent = np.max([np.ptp(history, axis=0) for history in (fine, *others)], axis=0)
-                    gap = np.abs(others[0] - fine) if others else stated * (own == "grid")
+                    gap = np.maximum(
+                        np.abs(others[0] - fine) if others else 0, stated * (source == own == "grid")
+                    )
                     lasting = np.maximum.accumulate(np.where(gap > LOST * extent, gap, 0))
                     bounds[source][name][key] = np.maximum(lasting - gap, 0) + stated * (source == own)
         return bounds

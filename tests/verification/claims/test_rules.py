@@ -331,7 +331,27 @@ def test_an_order_is_asymptotic(error, slope, expected):
     assert v.check(claim).verdict == expected
 
 
+class Hyperbolic(mf.Model):
+    """z = sinh(x) for an Ornstein-Uhlenbeck process x, so that the tails of z are log-normal."""
+
+    def drift(self, t, z, field):
+        return -20 * jnp.arcsinh(z) * jnp.hypot(1, z) + 10 * z
+
+    def noise(self, t, z, field):
+        return 20**0.5 * jnp.hypot(1, z)
+
+
 class TestSlackIsMeasuredError:
+    def test_the_edge_of_a_grid_is_a_source_of_error(self):
+        def square(m, t, mu):
+            return mu.mean(lambda z: jnp.arcsinh(z[0]) ** 2)
+
+        claims = (v.Identity(square, lambda m, t, mu, c=c: -c * jnp.expm1(-40 * t)) for c in (0.5, 0.6))
+        verdicts = [
+            verdict(claim, Hyperbolic(), mf.PointMass(0), 0.3, engine="grid", budget=0.1) for claim in claims
+        ]
+        assert (verdicts[0] != FALSE, verdicts[1]) == (True, FALSE)
+
     @pytest.mark.parametrize(("factor", "expected"), [(1, TRUE), (1.01, FALSE)])
     def test_a_kink_between_two_copies(self, factor, expected):
         def mean_difference(m, t, mu):
