@@ -17,6 +17,7 @@ from meanfield.core.cloud import points_of
 from meanfield.core.model import periods_of
 from meanfield.core.state import at_each, flatten
 from meanfield.fokker_planck.time.timetable import TooManySteps
+from meanfield.monitors import Monitor
 from meanfield.runtime.arguments import Floats
 from meanfield.runtime.compilation import unrecorded
 from meanfield.runtime.structure import operation_count
@@ -24,6 +25,7 @@ from particles.engine.stability import UnstableStep
 from verification.core.experiment import Engine, Record, Resolution, Run
 from verification.engines.averages import record_of, with_sensitivities
 from verification.engines.grid_limits import Disturbed, Unseen
+from verification.statistics import curves
 from verification.statistics.error_bars import Twin, error_bars
 
 if TYPE_CHECKING:
@@ -33,6 +35,7 @@ FIRST_CELLS = {1: 96, 2: 48, 3: 28, 4: 22}
 """On each axis, by the number of axes."""
 SLOW_TAILS = 2 / 3
 """At least a third of the error of a grid's edge is taken to vanish when the edge moves out by a half."""
+STRAIGHT = 3e-3
 QUICK_STEPS = 1500
 """A window that follows the law gives way to a fixed box if its pilot needs more steps than this."""
 
@@ -114,7 +117,7 @@ class Grid(Engine[Cells]):
         with contextlib.suppress(mf.NumericalError):
             if (box := _box_round(runs, seconds)) is not None:
                 return self._piloted(runs, seconds, box)
-        return self._piloted(runs, seconds, None)
+        return self._piloted(runs, seconds / 2, None)
 
     def _piloted(
         self, runs: Sequence[Run], seconds: float, box: Floats | None, most_steps: float = np.inf
@@ -130,7 +133,10 @@ class Grid(Engine[Cells]):
             )
             most = int(min(most_steps, seconds / one_step + 24))
             try:
-                pilots = [_solve(run, count, box, "steps", {"work": _work}, most) for run in runs]
+                pilots = [
+                    _solve(run, count, box, "steps", _monitors(run, self.box is not None), most)
+                    for run in runs
+                ]
                 break
             except ValueError as error:  # Also a start that no grid can hold.
                 if not attempts_left or "cell" not in str(error):
@@ -138,7 +144,7 @@ class Grid(Engine[Cells]):
                         error if isinstance(error, mf.NumericalError) else mf.NumericalError(str(error))
                     ) from None
                 cells = dataclasses.replace(cells, count=2 * cells.count)
-        times = _with_ends(np.unique(np.concatenate([pilot.time for pilot in pilots])))
+        times = _with_ends(np.unique(np.concatenate([*map(_telling_times, runs, pilots)])))
         steps, work = np.max([(pilot.attrs["steps"], float(pilot.work[0])) for pilot in pilots], axis=0)
         cells = dataclasses.replace(cells, pilot=Pilot(count, times, int(steps), work, box))
         if self.cells is None and axes == 1 and sum(self.cost(run, cells) for run in runs) > seconds / 8:
@@ -194,14 +200,35 @@ class _OnGrid(NamedTuple):
         }
 
     def _record(self, run: Run, cells: ArrayLike, box: Floats | None, times: Floats) -> Record:
-        pilot, monitors = self.cells.pilot, with_sensitivities(run.monitors, Unseen(self.has_walls))
+        pilot, monitors = self.cells.pilot, _monitors(run, self.has_walls)
         most = int(4 * pilot.steps * max(1, self.cells.count / pilot.cells) ** 2) + 2 * len(times) + 100
         result = _solve(run, cells, box, times, monitors, most).sel(time=times, method="nearest")
         return record_of({name: result[name].values[None] for name in monitors}, run.monitors)
 
 
+def _monitors(run: Run, has_walls: bool) -> dict[str, Monitor]:
+    return with_sensitivities(run.monitors, Unseen(has_walls)) | {"work": _work}
+
+
+def _telling_times(run: Run, pilot: "xarray.Dataset") -> Floats:
+    """The pilot's steps, less those over which every monitor moves along a straight line."""
+    record = record_of({name: pilot[name].values[None] for name in _monitors(run, False)}, run.monitors)
+    values, scales = (
+        np.hstack(
+            [np.reshape(part[name], (pilot.sizes["time"], -1)) for name in run.monitors] or [pilot.means]
+        )
+        for part in (record.values, record.scales)
+    )
+    return curves.thinned(pilot.time.values, values, STRAIGHT * np.abs(values) + 1e-11 * scales)
+
+
 def _solve(
-    run: Run, cells: ArrayLike, box: Floats | None, times: ArrayLike, monitors: dict, max_steps: int
+    run: Run,
+    cells: ArrayLike,
+    box: Floats | None,
+    times: ArrayLike,
+    monitors: dict[str, Monitor],
+    max_steps: int,
 ) -> "xarray.Dataset":
     solve = functools.partial(
         mf.solve, run.model, run.law, t_end=run.t_end, cells=cells, box=box, progress=False

@@ -39,6 +39,17 @@ def jitter(times: Floats, values: Floats) -> Floats:
     return np.concatenate([inner[:1], inner, inner[-1:]])
 
 
+def thinned(times: Floats, values: Floats, tolerance: Floats, fewest: int = 65) -> Floats:
+    """A part of `times` between which every column of `values` is linear to within `tolerance`."""
+    knots = np.unique(np.linspace(0, len(times) - 1, fewest).astype(int))
+    while True:
+        lines = np.transpose([np.interp(times, times[knots], column[knots]) for column in values.T])
+        misses = np.setdiff1d(np.flatnonzero((np.abs(values - lines) > tolerance).any(-1)), knots)
+        if not (after := np.unique(np.searchsorted(knots, misses))).size:
+            return times[knots]
+        knots = np.union1d(knots, (knots[after - 1] + knots[after]) // 2)
+
+
 def subdivided(times: Floats, urgency: Floats, most: int = 128, parts: int = 16) -> Floats:
     """New times inside the intervals of positive `urgency`, or the `most` urgent of them."""
     chosen = np.argsort(-urgency)[:most]
