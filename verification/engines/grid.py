@@ -16,6 +16,7 @@ import particles
 from meanfield.core.cloud import points_of
 from meanfield.core.model import periods_of
 from meanfield.core.state import at_each, flatten
+from meanfield.fokker_planck.space.placement import first_reach
 from meanfield.fokker_planck.time.timetable import TooManySteps
 from meanfield.monitors import Monitor
 from meanfield.runtime.arguments import Floats
@@ -24,7 +25,7 @@ from meanfield.runtime.structure import operation_count
 from particles.engine.stability import UnstableStep
 from verification.core.experiment import Engine, Record, Resolution, Run
 from verification.engines.averages import record_of, with_sensitivities
-from verification.engines.grid_limits import Disturbed, Unseen
+from verification.engines.grid_limits import Disturbed, Unseen, Windowed
 from verification.statistics import curves
 from verification.statistics.error_bars import Twin, error_bars
 
@@ -74,7 +75,7 @@ class Cells(Resolution):
 class Pilot(NamedTuple):
     """A run on `cells` cells an axis took `steps` steps, each stage with `work` operations in the field.
 
-    Its `box` is None for a window that follows the law.
+    Its `box` is None for a window that follows the law, which spans `reach` standard deviations each way.
     """
 
     cells: int
@@ -82,6 +83,7 @@ class Pilot(NamedTuple):
     steps: int
     work: float
     box: Floats | None = None
+    reach: Floats | float = 0.0
 
 
 @unrecorded()
@@ -133,9 +135,18 @@ class Grid(Engine[Cells]):
             )
             most = int(min(most_steps, seconds / one_step + 24))
             try:
+                # A run starts again whenever its window proves too narrow, so the first one records little.
+                monitors = [_monitors(run, self.box is not None) for run in runs]
+                reach = np.max(
+                    [
+                        _reach(run, _solve(run, count, box, [], each, most), box)
+                        for run, each in zip(runs, monitors, strict=True)
+                    ],
+                    axis=0,
+                )
                 pilots = [
-                    _solve(run, count, box, "steps", _monitors(run, self.box is not None), most)
-                    for run in runs
+                    _solve(_windowed(run, reach), count, box, "steps", each, 2 * most)
+                    for run, each in zip(runs, monitors, strict=True)
                 ]
                 break
             except ValueError as error:  # Also a start that no grid can hold.
@@ -146,7 +157,7 @@ class Grid(Engine[Cells]):
                 cells = dataclasses.replace(cells, count=2 * cells.count)
         times = _with_ends(np.unique(np.concatenate([*map(_telling_times, runs, pilots)])))
         steps, work = np.max([(pilot.attrs["steps"], float(pilot.work[0])) for pilot in pilots], axis=0)
-        cells = dataclasses.replace(cells, pilot=Pilot(count, times, int(steps), work, box))
+        cells = dataclasses.replace(cells, pilot=Pilot(count, times, int(steps), work, box, reach))
         if self.cells is None and axes == 1 and sum(self.cost(run, cells) for run in runs) > seconds / 8:
             cells = dataclasses.replace(cells, count=cells.count * 2 // 3)
         if (cost := sum(self.cost(run, cells) for run in runs)) > seconds:
@@ -154,7 +165,7 @@ class Grid(Engine[Cells]):
         return cells
 
     def cost(self, run: Run, resolution: Cells) -> float:
-        (count, _, steps, work, _), cells = resolution.pilot, resolution.count**run.law.dim
+        (count, _, steps, work, *_), cells = resolution.pilot, resolution.count**run.law.dim
         # Diffusion limits the step to the square of a cell's width. A field is linear in the cells, or sums pairs.
         ratio, pilot_cells = resolution.count / count, count**run.law.dim
         field = work * (cells / pilot_cells) ** (2 if work > pilot_cells**2 + 1000 * pilot_cells else 1)
@@ -165,7 +176,7 @@ class Grid(Engine[Cells]):
         )
 
     def run(self, run: Run, resolution: Cells, seed: int) -> "_OnGrid":
-        return _OnGrid(run, resolution, has_walls=self.box is not None)
+        return _OnGrid(_windowed(run, resolution.pilot.reach), resolution, has_walls=self.box is not None)
 
 
 class _OnGrid(NamedTuple):
@@ -208,6 +219,17 @@ class _OnGrid(NamedTuple):
 
 def _monitors(run: Run, has_walls: bool) -> dict[str, Monitor]:
     return with_sensitivities(run.monitors, Unseen(has_walls)) | {"work": _work}
+
+
+def _reach(run: Run, result: "xarray.Dataset", box: Floats | None) -> Floats:
+    """The standard deviations that the window of a finished run spans each way; 0 on an axis that stands still."""
+    extents = [np.ptp(result[axis].values) / (1 - 1 / result.sizes[axis]) for axis in result.density.dims]
+    follows = np.equal(periods_of(run.model, run.law.dim), None) & (box is None)  # type: ignore[call-overload]
+    return np.where(follows, np.round(extents / np.sqrt(4 * result.variances.values[-1]), 1), 0)
+
+
+def _windowed(run: Run, reach: Floats | float) -> Run:
+    return run._replace(law=Windowed(run.law, reach)) if np.any(reach > 1.1 * first_reach(run.law)) else run
 
 
 def _telling_times(run: Run, pilot: "xarray.Dataset") -> Floats:

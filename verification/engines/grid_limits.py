@@ -22,7 +22,27 @@ UNKNOWN = 1e30
 """The error of an average that the nodes do not represent."""
 
 
-class Disturbed(mf.Law):
+class Windowed(mf.Law):
+    """`law`, on a window that spans at least `reach` standard deviations each way from the start."""
+
+    def __init__(self, law: mf.Law, reach: Floats | float) -> None:
+        self.law, self.reach = law, np.maximum(reach, placement.first_reach(law))
+        self.mean, self.cov = law.mean, law.cov
+
+    def sample(self, rng: np.random.Generator, replicas: int, n: int) -> Floats:
+        return self.law.sample(rng, replicas, n)
+
+    def bounds(self) -> Floats:
+        return self.mean + np.outer([-6 / 7, 6 / 7], self.reach * placement.deviations(self))
+
+    def cell_masses(self, edges: Sequence[Floats]) -> Floats:
+        return self.law.cell_masses(edges)
+
+    def __repr__(self) -> str:
+        return repr(self.law)
+
+
+class Disturbed(Windowed):
     """`law`, changed in the ways that all grids would otherwise share.
 
     Its window is wider, a coordinate that starts at one value gets more width, and every symmetry is broken far
@@ -30,17 +50,10 @@ class Disturbed(mf.Law):
     """
 
     def __init__(self, law: mf.Law, widening: float) -> None:
-        self.law, self.widening, spread = law, widening, placement.deviations(law)
-        self.singular = np.flatnonzero(spread > np.sqrt(np.diag(law.cov))).tolist()
-        self.spread = spread * np.where(np.isin(np.arange(law.dim), self.singular), 2, 1)
-        self.mean, self.cov = law.mean, law.cov + np.diag(np.where(self.spread > spread, self.spread**2, 0))
-
-    def sample(self, rng: np.random.Generator, replicas: int, n: int) -> Floats:
-        raise NotImplementedError
-
-    def bounds(self) -> Floats:
-        reach = np.maximum(np.abs(self.law.bounds() - self.mean).max(0), 6 * self.spread)
-        return self.mean + np.outer([-self.widening, self.widening], reach)
+        super().__init__(law, widening * placement.first_reach(law))
+        is_singular = placement.deviations(law) > np.sqrt(law.variances)
+        self.singular, self.spread = np.flatnonzero(is_singular).tolist(), 2 * placement.deviations(law)
+        self.cov = law.cov + np.diag(is_singular * self.spread**2)
 
     def cell_masses(self, edges: Sequence[Floats]) -> Floats:
         masses = self.law.cell_masses(
@@ -50,9 +63,6 @@ class Disturbed(mf.Law):
             profile = mf.Gaussian(self.mean[axis], self.spread[axis] ** 2).cell_masses([edges[axis]])
             masses = masses * profile.reshape(-1, *[1] * (self.dim - 1 - axis))
         return masses * (1 + 1e-11 * np.cos(np.arange(masses.size) ** 2.0).reshape(masses.shape))
-
-    def __repr__(self) -> str:
-        return repr(self.law)
 
 
 class Unseen(eqx.Module):
