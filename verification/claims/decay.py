@@ -76,7 +76,9 @@ class DecayRate(FlowClaim):
         over = rules.violation(gap, relation, self.tolerance * size)
         verdict, remark = _verdict(over, window, relation, size, 10 * precision_of(setting, rate) * size)
         excess = np.clip((over.low if verdict == Verdict.REFUTED else over.high) / size, -1, 1)
-        is_open = bool(remark) or (verdict != Verdict.REFUTED and excess > SHARP)
+        is_open = bool(remark) or (
+            verdict != Verdict.REFUTED and excess > SHARP and gap.drift > gap.margin / 2
+        )
         # A slower mode may lie where only the time step keeps the engine from seeing it.
         is_cut_short = first_lost.time_step > first_lost.margin / 2 and window.end * size < FOLDS / 2
         return Decayed(

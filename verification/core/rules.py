@@ -114,21 +114,36 @@ def compare_over_time(
     claimed, span = np.abs(measured.value - gap.value), NEIGHBOURHOOD * times[-1]
     largest = np.fmax.reduce(np.abs(measured.value))
 
-    def nearby(values: Floats) -> Floats:
-        return curves.largest_between(times, values, times - span, times + span)
+    def nearby(values: Floats, before: float = span, after: float = span) -> Floats:
+        return curves.largest_between(times, values, times - before, times + after)
 
-    # A curve that passes through 0 keeps the size that it has nearby, and a claim on a sign has no size but
-    # that of the whole history.
-    larger = np.maximum(np.abs(measured.value), claimed)
-    size = np.maximum(larger, np.minimum(nearby(claimed), largest))
+    # A curve that starts at 0 or passes through it keeps the size that it has on both sides, and a claim on a
+    # sign has no size but that of the whole history.
+    larger, past, future = (
+        np.maximum(np.abs(measured.value), claimed),
+        nearby(claimed, after=0),
+        nearby(claimed, 0),
+    )
+    changes_sign = np.ptp(np.sign(measured.value - gap.value), axis=0) == 2
+    past[times < span], future[times > times[-1] - span] = np.inf, np.where(changes_sign, np.inf, 0)
+    size = np.maximum(larger, np.minimum(np.minimum(past, future), np.minimum(nearby(claimed), largest)))
     size = np.maximum(np.where(claimed == 0, np.maximum(size, largest), size), scale) + 1e-150 * largest
     # A rounded rate errs in proportion to the exponent. Cancellation in a formula shows as jitter.
     rounding = precision * larger * (1 + np.abs(np.log((larger + 1e-300) / (largest + 1e-300))))
-    rounding += np.fmin(4 * nearby(curves.jitter(times, gap.value)), np.maximum(1e-7 * size, 1e-15 * largest))
+    rounding += np.fmin(4 * nearby(curves.jitter(times, gap.value)), 1e-7 * size)
+    cancellation = np.fmin(
+        4 * nearby(curves.jitter(times, gap.value / (size + 1e-300))) * size, 1e-15 * largest
+    )
     slack = tolerance * size
 
     def read(gap: Estimate) -> Compared:
-        return compare(times, measured, gap, relation, slack, size=size, rounding=rounding)
+        reading = compare(times, measured, gap, relation, slack, size=size, rounding=rounding)
+        if reading.verdict == Verdict.REFUTED and not np.any(
+            violation(gap, relation, slack).low > rounding + cancellation
+        ):
+            remark = "The gap is as irregular as rounding, and below that of the largest value."
+            return dataclasses.replace(reading, verdict=Verdict.INCONCLUSIVE, remark=remark, is_final=True)
+        return reading
 
     reading, over = read(gap), violation(gap, relation, slack)
     rise = curves.rise_between(times, over.value, over.margin - over.sampling / 2 + rounding)

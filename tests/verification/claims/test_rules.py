@@ -371,6 +371,17 @@ class TestSlackIsMeasuredError:
         )
         assert [verdict(claim, Herd(), G(0, 1), 30) for claim in claims] == [expected] * 3
 
+    @pytest.mark.parametrize(("factor", "expected"), [(1, TRUE), (1.05, FALSE)])
+    def test_a_gap_that_opens_only_after_many_decades(self, factor, expected):
+        claim = v.Bound(
+            "variance", at_least=lambda m, t, start: np.exp(-1.75 * t) * factor ** np.tanh(t - 30)
+        )
+        assert verdict(claim, Herd(), G(0, 1), 40) == expected
+
+    def test_cancellation_in_a_bound_refutes_nothing(self):
+        claim = v.Bound("variance", at_most=lambda m, t, start: (1 + np.exp(-1.75 * t)) - 1)
+        assert verdict(claim, Herd(), G(0, 1), 15) != FALSE
+
     def test_a_tolerance_allows_for_rounded_constants(self):
         claims = (v.DecayRate("variance", equals=1.8, tolerance=share) for share in (0.03, 0.02))
         assert [verdict(claim, Herd(), G(0, 1), 1) for claim in claims] == [TRUE, FALSE]

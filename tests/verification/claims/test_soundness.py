@@ -73,9 +73,10 @@ def test_the_exact_flows_own_error_refutes_no_true_claim(claim, law, t_end):
 
 def test_heavy_tails_refute_no_true_rate():
     claim = v.DecayRate("variance", equals=1)
-    assert {verdict(claim, Herd(sigma=1), t_end=10, seed=seed, budget=0.1) for seed in range(3)} == {
-        "inconclusive"
-    }
+    assert {
+        verdict(claim, Herd(sigma=1), t_end=10, seed=seed, budget=0.1, engine="particles")
+        for seed in range(3)
+    } == {"inconclusive"}
 
 
 class OwnConsensus(Linear):

@@ -85,7 +85,7 @@ def test_stated_errors_of_two_entries_do_not_cancel():
 def test_the_rise_between_times_covers_a_peak(curve):
     times = np.linspace(0, 1, 21)
     rise = curves.rise_between(times, curve(times), 0)
-    assert 0 <= curve(times[8:10]).max() + rise[8] < 0.05
+    assert 0 <= curve(times[8:10]).max() + rise[8] < -2 * curve(0.437 + 0.05)
     assert not rise[:7].any()
 
 
