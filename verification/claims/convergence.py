@@ -241,9 +241,14 @@ def study(
     budget: float = 1.0,
     **options: Any,
 ) -> Study:
-    """Measure a convergence rate, adding replicas until its sampling error is ±`precision` or the budget ends.
+    """Measure the order p in error ~ size^p of a quantity at `t_end`, without a claim about it.
 
-    `options` are those of `ConvergenceRate`: `vary`, `sizes`, `n`, `scheme`, `box` and `checkpoint`.
+    Args:
+        precision: replicas are added until the sampling error of p is this small, or the budget ends.
+        options: those of `ConvergenceRate`: `vary`, `sizes`, `n`, `scheme`, `box` and `checkpoint`.
+
+    Returns:
+        The errors at each size, with `slope` and its 95% `interval`.
     """
     claim = ConvergenceRate(quantity, equals=0, **options)
     for result in claim.studies(setting_for(claim, model, law, t_end, seed, None, budget), lambda _: 0.95):

@@ -79,8 +79,11 @@ def _holds_simpler_order(interval: Estimate, slope: float) -> bool:
 class Slope(Claim):
     """The mean of `errors(setting, size, seed, substeps)` is proportional to size ** `equals`.
 
-    It returns one error for each replica. `substeps` is 1 or 2: with 2 it must halve its time step and keep
-    its Brownian path, which measures the step's effect on the slope.
+    Args:
+        errors: returns one error for each replica. `substeps` is 1 or 2: with 2 it must halve its time step and
+            keep its Brownian path, which measures the step's effect on the slope.
+        sizes: at least three, far enough into the asymptotic regime.
+        tolerance: a slack of the slope itself.
     """
 
     errors: Callable[[Setting, float, int, int], Floats]
@@ -88,7 +91,6 @@ class Slope(Claim):
     _: dataclasses.KW_ONLY
     equals: float
     tolerance: float = 0.0
-    """A slack of the slope itself."""
     x_label: str = "n"
     y_label: str = "error"
 

@@ -49,8 +49,11 @@ class Assumption(NamedTuple):
 class Claim:
     """A statement that computation can support or refute. A subclass supplies `evidence`.
 
-    Text may hold mathematics between dollar signs. A claim that is given `model`, `law` and `t_end` carries
-    its own setting; the arguments of `check` replace them.
+    Args:
+        id: its name in a report and on the command line.
+        title, statement, source, note: text for the reader, with mathematics between dollar signs.
+        hypotheses: each an `Assumption`, or text for one that is only assumed.
+        model, law, t_end, engine: its own setting, which the arguments of `check` replace.
     """
 
     id: str = ""
@@ -108,7 +111,11 @@ class Claim:
 
 @dataclasses.dataclass
 class AllOf(Claim):
-    """Several named cases of one statement. One refuted case refutes it."""
+    """Several cases of one statement. One refuted case refutes it.
+
+    Args:
+        cases: the claims by name. One without a model, law or horizon of its own takes those of the whole.
+    """
 
     cases: Mapping[str, Claim]
 

@@ -13,12 +13,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from meanfield.runtime.files import replacing
+from verification.statistics.intervals import Numbers
 from verification.statistics.studies import PrintsAsText
 
 FORMAT_VERSION = 1
 
 
 class Verdict(enum.StrEnum):
+    """The answer of a check, which compares equal to its name in lower case. Only "derived" is exact."""
+
     DERIVED = "derived"
     SUPPORTED = "supported"
     REFUTED = "refuted"
@@ -38,10 +41,10 @@ class Series:
     """A measured curve with an optional band from `low` to `high`, or a curve that is `claimed`."""
 
     label: str
-    x: Any
-    y: Any
-    low: Any = None
-    high: Any = None
+    x: Numbers
+    y: Numbers
+    low: Numbers = None
+    high: Numbers = None
     claimed: bool = False
 
     def __post_init__(self) -> None:
@@ -59,7 +62,14 @@ class Plot:
 
 @dataclasses.dataclass
 class Evidence:
-    """One engine's verdict on one case of a claim. `numbers` holds the figures behind `summary`."""
+    """One engine's verdict on one case of a claim.
+
+    Attributes:
+        summary: the evidence in sentences.
+        numbers: the figures behind it, such as "measured", "claimed" and "sampling_error".
+        case: the name of the case within an `AllOf`.
+        counterexample, script: the violating case that a search found, and a program that reproduces it.
+    """
 
     engine: str
     verdict: Verdict
@@ -69,7 +79,6 @@ class Evidence:
     case: str = ""
     counterexample: str = ""
     script: str = ""
-    """A program that reproduces the counterexample."""
 
     def __post_init__(self) -> None:
         self.verdict = Verdict(self.verdict)
@@ -87,7 +96,15 @@ class Premise:
 
 @dataclasses.dataclass
 class Finding(PrintsAsText):
-    """A claim with its verdict and the evidence for it. Text may hold mathematics between dollar signs."""
+    """A claim with its verdict and the evidence for it. Text may hold mathematics between dollar signs.
+
+    Attributes:
+        evidence: one item for each case and engine.
+        hypotheses: each with the result of its test.
+        settings: for each case, its model, law and horizon.
+        equations: the model's SDE and Fokker-Planck equation in LaTeX, derived from its code.
+        seconds: what the check took.
+    """
 
     id: str
     verdict: Verdict
@@ -96,9 +113,7 @@ class Finding(PrintsAsText):
     evidence: list[Evidence]
     hypotheses: list[Premise] = dataclasses.field(default_factory=list)
     settings: dict[str, str] = dataclasses.field(default_factory=dict)
-    """For each case, its model, law and horizon."""
     equations: list[str] = dataclasses.field(default_factory=list)
-    """The model's SDE and Fokker-Planck equation in LaTeX, derived from its code."""
     source: str = ""
     note: str = ""
     seed: int = 0
@@ -162,7 +177,7 @@ def weakest(verdicts: Iterable[Verdict]) -> Verdict:
 
 
 def save_findings(findings: Sequence[Finding], path: str | os.PathLike[str]) -> None:
-    """Write a JSON list. A failed write leaves an earlier file as it was."""
+    """Write `findings` to the file `path`, as a JSON list. A failed write leaves an earlier file as it was."""
     save_encoded_findings(map(encode_finding, findings), path)
 
 

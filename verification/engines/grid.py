@@ -6,25 +6,23 @@ import functools
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from numpy.typing import ArrayLike
 
 import meanfield as mf
-import particles
 from meanfield.core.cloud import points_of
 from meanfield.core.model import periods_of
-from meanfield.core.state import at_each, flatten
+from meanfield.core.state import at_each
 from meanfield.fokker_planck.space.placement import first_reach
 from meanfield.fokker_planck.time.timetable import TooManySteps
 from meanfield.monitors import Monitor
 from meanfield.runtime.arguments import Floats
 from meanfield.runtime.compilation import unrecorded
 from meanfield.runtime.structure import operation_count
-from particles.engine.stability import UnstableStep
 from verification.core.experiment import Engine, Record, Resolution, Run
 from verification.engines.averages import record_of, with_sensitivities
+from verification.engines.grid_box import box_round, widened
 from verification.engines.grid_limits import Disturbed, Unseen, Windowed
 from verification.statistics import curves
 from verification.statistics.error_bars import Twin, error_bars
@@ -117,7 +115,7 @@ class Grid(Engine[Cells]):
         with contextlib.suppress(TooManySteps):
             return self._piloted(runs, seconds, None, QUICK_STEPS)
         with contextlib.suppress(mf.NumericalError):
-            if (box := _box_round(runs, seconds)) is not None:
+            if (box := box_round(runs, seconds)) is not None:
                 return self._piloted(runs, seconds, box)
         return self._piloted(runs, seconds / 2, None)
 
@@ -201,7 +199,7 @@ class _OnGrid(NamedTuple):
         run, box, count = self.run, self.cells.pilot.box, self.cells.twins()[-1].data.count
         wider = count + 2 * (count // 4 if self.cells.axes <= 2 else count // 8)
         is_open = np.equal(periods_of(run.model, run.law.dim), None) & (not self.has_walls)  # type: ignore[call-overload]
-        extended = box if box is None or self.has_walls else _widened(box, run, wider / count)
+        extended = box if box is None or self.has_walls else widened(box, run, wider / count)
         disturbed = run._replace(law=Disturbed(run.law, wider / count))
         one = self._record(run, count, box, times)
         other = self._record(disturbed, np.where(is_open, wider, count), extended, times)
@@ -256,43 +254,6 @@ def _solve(
         mf.solve, run.model, run.law, t_end=run.t_end, cells=cells, box=box, progress=False
     )
     return solve(times=times, monitors=dict.fromkeys(run.model.monitors()) | monitors, max_steps=max_steps)
-
-
-def _box_round(runs: Sequence[Run], seconds: float) -> Floats | None:
-    """A box well beyond where a small cloud ever goes, and beyond the start; None on a torus."""
-    if all(periods_of(runs[0].model, runs[0].law.dim)):
-        return None
-    corners = [_widened(_visited(run, seconds), run, 1.6) for run in runs]
-    box = np.hstack([*corners, *(run.law.bounds().T for run in runs)])
-    return _widened(np.column_stack([box.min(1), box.max(1)]), runs[0], 1)
-
-
-def _visited(run: Run, seconds: float) -> Floats:
-    steps, monitors = 512, dict.fromkeys(run.model.monitors()) | {"extremes": _extremes}
-    simulate = functools.partial(
-        particles.simulate, *run[:2], n=256, t_end=run.t_end, seed=0, scheme="heun", progress=False
-    )
-    while True:
-        try:
-            seen = simulate(
-                dt=run.t_end / steps, times=np.linspace(0, run.t_end, 129), monitors=monitors
-            ).extremes[0]
-            return np.column_stack([seen.values[:, 0].min(0), seen.values[:, 1].max(0)])
-        except UnstableStep:
-            if (steps := 4 * steps) > 10_000 * seconds:
-                raise
-
-
-def _extremes(model: mf.Model, t: Array, mu: mf.Measure) -> Array:
-    points = flatten(points_of(mu))
-    return jnp.stack([points.min(1), points.max(1)])
-
-
-def _widened(box: Floats, run: Run, factor: float) -> Floats:
-    """A periodic axis keeps its period."""
-    periods = np.array([period or 0 for period in periods_of(run.model, run.law.dim)])[:, None]
-    middle = box.mean(1, keepdims=True)
-    return np.where(periods > 0, periods * [-0.5, 0.5], middle + factor * (box - middle))
 
 
 def _with_ends(steps: Floats) -> Floats:

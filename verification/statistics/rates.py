@@ -1,9 +1,10 @@
 """The slope of error against size on logarithmic axes, with its interval."""
 
 import functools
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from meanfield.runtime.arguments import Floats, confidence_level, finite_array
 from verification.statistics.intervals import student
@@ -16,12 +17,18 @@ class Rate(NamedTuple):
     interval: tuple[float, float]
 
 
-def fit_rate(sizes: Any, errors: Any, *, level: float = 0.95) -> Rate:
+def fit_rate(sizes: ArrayLike, errors: ArrayLike, *, level: float = 0.95) -> Rate:
     """The least-squares slope of log mean error against log size.
 
-    `errors` is `(len(sizes), replicas)`. Replicas must be independent; sizes may share random numbers. The
-    interval is a studentised bootstrap over replicas, which keeps its level for skewed errors. With one error
+    The interval is a studentised bootstrap over replicas, which keeps its level for skewed errors. With one error
     for each size, it comes from the scatter about the line instead.
+
+    Args:
+        errors: `(len(sizes), replicas)`. Replicas must be independent; sizes may share random numbers.
+        level: of the interval.
+
+    Returns:
+        `slope` and its `interval`.
 
     >>> round(fit_rate([10, 20, 40], [1e-1, 2.5e-2, 6.25e-3]).slope, 6)
     -2.0

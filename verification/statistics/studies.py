@@ -29,9 +29,14 @@ class PrintsAsText:
 
 @dataclasses.dataclass(frozen=True)
 class Study(PrintsAsText, Storable):
-    """Errors `(len(sizes), replicas)` and their log-log slope, whose sources of error are stated apart.
+    """Errors at several sizes, and their slope on logarithmic axes.
 
-    If `obstacle` says anything, the slope is not the asymptotic rate and no verdict may rest on it.
+    Attributes:
+        errors: `(len(sizes), replicas)`.
+        estimate: the slope, with its sources of error apart.
+        obstacle: if it says anything, why the slope is not the asymptotic rate. No verdict then rests on it.
+        needed_n: the number of particles from which the rate would show.
+        bend: the difference between the slopes on the two halves of the sizes.
     """
 
     vary: str
