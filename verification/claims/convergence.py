@@ -76,22 +76,18 @@ class ConvergenceRate(Claim):
 
     def _confirmed(self, setting: Setting) -> Reading:
         """An order does not depend on the horizon, but the sizes at which it shows do, often exponentially."""
-        reading = self._read(setting)
-        if (
-            reading.verdict != Verdict.REFUTED
-            or not setting.confirm
-            or (self.vary != "n" and self.sizes is not None)
-        ):
+        reading, is_fixed = self._read(setting), self.vary != "n" and self.sizes is not None
+        is_long = self.vary == "dt" or (self.vary == "n" and setting.t_end > 2)
+        is_doubtful = reading.verdict == Verdict.REFUTED or (reading.verdict == Verdict.SUPPORTED and is_long)
+        if is_fixed or not (is_doubtful and setting.confirm):
             return reading
-        early = setting._replace(t_end=setting.t_end / 16, seed=setting.seed + 2**32)
-        second = dataclasses.replace(self, checkpoint=None)._read(
-            early if self.vary != "cells" else setting, finer=True
-        )
-        if second.verdict == Verdict.REFUTED:
+        # On paths a term of lower order gains on the others in proportion to 1 / t_end.
+        shortening = 1 if self.vary == "cells" else 1024 if self.quantity == "paths" else 16
+        early = setting._replace(t_end=setting.t_end / shortening, seed=setting.seed + 2**32)
+        second = dataclasses.replace(self, checkpoint=None)._read(early, finer=True)
+        if (second.verdict == Verdict.REFUTED) == (reading.verdict == Verdict.REFUTED):
             return reading
-        remark = (
-            "That is not confirmed on a shorter horizon or finer grids, so the sizes may be pre-asymptotic."
-        )
+        remark = "A shorter horizon or finer grids give another slope, so these sizes may be pre-asymptotic."
         return dataclasses.replace(reading, verdict=Verdict.INCONCLUSIVE, remark=remark, is_final=True)
 
     def _read(self, setting: Setting, finer: bool = False) -> Reading:

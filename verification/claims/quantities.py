@@ -28,6 +28,8 @@ def monitor_for(quantity: Quantity, model: mf.Model) -> Monitor:
 
 
 def name_of(quantity: object) -> str:
+    if isinstance(quantity, int | float):
+        return f"{quantity:g}"
     name = quantity if isinstance(quantity, str) else getattr(quantity, "__name__", type(quantity).__name__)
     return "quantity" if name == "<lambda>" else name.replace("_", " ").strip()
 

@@ -89,6 +89,7 @@ def _unseen(law: mf.Measure, f: Integrand, has_walls: bool) -> PyTree:
                 error += (jnp.abs(jnp.diff(values, 4, axis)) * inner).sum(axes) / 16
             else:  # If one node carries the sum, the integrand has a peak that the nodes do not resolve.
                 error += jnp.where(jnp.abs(jnp.diff(terms, 2, axis)).sum(axes) > 3 * total, UNKNOWN, 0)
+            error += _at_rough_density(values, weights, axis).sum(axes)
             if law.grid.follows[axis % weights.ndim] or not (
                 has_walls or law.grid.periodic[axis % weights.ndim]
             ):
@@ -100,6 +101,16 @@ def _unseen(law: mf.Measure, f: Integrand, has_walls: bool) -> PyTree:
         return error
 
     return jax.tree.map(bound, at_each(f, points_of(law)))
+
+
+def _at_rough_density(values: Array, weights: Array, axis: int) -> Array:
+    """Where the density has a jump or a kink, grids converge erratically, and may agree by chance.
+
+    Its sixth differences then exceed its fourth, and bound the mass that may lie a cell away from its place.
+    """
+    fourth, sixth = (jnp.abs(jnp.diff(weights, order, axis)) for order in (4, 6))
+    steps = jax.lax.slice_in_dim(jnp.abs(jnp.diff(values, 1, axis)), 3, -2, axis=axis % values.ndim)
+    return jnp.where(sixth.sum() > fourth.sum(), sixth * steps / 8, 0)
 
 
 def _beyond_window(terms: Array, axis: int, axes: tuple[int, ...]) -> Array:

@@ -74,7 +74,8 @@ def _with_second_opinion(
                 second = _read(question, setting, trial)
                 if second.contradicts(first.reading):
                     return [first, Outcome(engine.name, second)]
-            agrees = second.verdict == Verdict.REFUTED
+            # A coarse run has a bias of its own, which must not pass for the same violation.
+            agrees = second.verdict == Verdict.REFUTED and second.excess < 3 * first.reading.excess
             return [
                 first._replace(
                     reading=dataclasses.replace(first.reading, second_engine=(engine.name, agrees))

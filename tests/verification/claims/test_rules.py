@@ -331,6 +331,31 @@ def test_an_order_is_asymptotic(error, slope, expected):
     assert v.check(claim).verdict == expected
 
 
+def test_a_slope_that_a_shorter_horizon_changes_is_left_open():
+    # Euler's strong order is 1/2 under multiplicative noise, but this weak one shows it only below dt = 1e-5.
+    claims = (v.ConvergenceRate("paths", vary="dt", equals=order) for order in (0.5, 1))
+    assert [verdict(claim, Herd(pull=2, sigma=0.1), G(0, 1), 1) for claim in claims] == [OPEN, OPEN]
+
+
+class Ranks(mf.Model):
+    """From a uniform law on [-1, 1], every particle moves along z(0) (1 - t)."""
+
+    def field(self, z, mu):
+        return mu.pairwise(lambda other: jnp.sign(other - z))
+
+    def drift(self, t, z, field):
+        return field
+
+    def noise(self, t, z, field):
+        return 0.0
+
+
+@pytest.mark.parametrize(("factor", "expected"), [(1, TRUE), (1.03, FALSE)])
+def test_grids_that_agree_by_chance_on_a_density_with_jumps(factor, expected):
+    claim = v.Identity("variance", lambda m, t, mu: factor * (1 - t) ** 2 / 3)
+    assert verdict(claim, Ranks(), mf.Uniform(-1, 1), 0.8, engine="grid") == expected
+
+
 class Hyperbolic(mf.Model):
     """z = sinh(x) for an Ornstein-Uhlenbeck process x, so that the tails of z are log-normal."""
 
