@@ -124,6 +124,16 @@ class Step:
             return error
         return error + self.effect(self.h * first_rate - self.tableau.first_slope @ increments)
 
+    def kink_error(self, values: Floats, rounding: Floats) -> Floats:
+        """The error that `local_error` misses across a kink, beyond `rounding`.
+
+        The coefficients then fall less than a hundredfold over the second half of the series, and the error
+        is up to four times the largest of them. For a smooth solution they fall far more.
+        """
+        series = np.abs(self.tableau.to_series[len(self.times) // 2 :] @ (values - values[:, :1]))
+        largest, last = series.max(1), np.maximum(series[:, -3:].max(1) - rounding, 0)
+        return 4 * largest * np.minimum(100 * last / (largest + np.finfo(float).tiny), 1) ** 4
+
     def effect(self, defects: Floats) -> Floats:
         """Roughly the error from defects h (f - u') `(m, unknown)` that last for the narrowest gap between nodes."""
         stages = len(self.tableau.matrix)

@@ -217,13 +217,13 @@ class _March:
         allowed = self._allowed(values, step.h)
         truncation = step.local_error(values, rate)
         # What rounding and the iteration leave behind does not shrink with the step, and must not limit it.
-        residue = step.h * self.noise + 2 * change + 32 * EPSILON * np.abs(values).max(1)
-        excess = float(np.max(np.maximum(truncation - residue, 0) / allowed))
+        rounding = step.h * self.noise + 32 * EPSILON * np.abs(values).max(1)
+        excess = float(np.max(np.maximum(truncation - rounding - 2 * change, 0) / allowed))
         if not np.max(change / allowed) <= 2:
             # The error of f at values that solve nothing says nothing.
             self.noise, excess = before, 1e4
             self._suspect_stiffness()
-        return values, (truncation + change)[0], excess
+        return values, (truncation + change + step.kink_error(values, rounding))[0], excess
 
     def _find_missed_event(self, step: Step, values: Floats) -> float | None:
         """The share of the step after which f does something that the nodes did not see, if it does."""

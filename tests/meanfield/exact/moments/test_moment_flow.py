@@ -213,6 +213,12 @@ def test_coefficients_that_depend_on_time(forcing, integral):
     assert_solves(model, mf.PointMass(0), first_mean, [0, integral], np.array([0, 20]), digits=5)
 
 
+@pytest.mark.parametrize("kink", np.linspace(0.7, 19.3, 5))
+def test_the_error_bound_holds_wherever_a_kink_falls_in_a_step(kink):
+    model = model_of(lambda t, z, f: jnp.interp(t, jnp.array([0, kink, 20]), jnp.array([0, 1.0, 0])))
+    assert_solves(model, mf.PointMass(0), first_mean, [0, 10], np.array([0, 20]))
+
+
 def test_a_narrow_window_in_an_average_is_not_stepped_over():
     model = model_of(lambda t, z, f: jnp.where(jnp.abs(f - 5) < 5e-4, 1e-3, 1.0))
     assert_solves(model, LINE, first_mean, [1, 10.001], np.array([0, 10]), digits=6)
