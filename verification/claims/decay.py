@@ -4,7 +4,7 @@ import dataclasses
 
 import numpy as np
 
-from meanfield.runtime.arguments import number
+from meanfield.runtime.arguments import Floats, number
 from verification.claims.flow_claim import FlowClaim
 from verification.claims.precision import precision_of
 from verification.claims.quantities import Quantity, history_of, name_of
@@ -20,6 +20,8 @@ FOLDS, MOST_FOLDS = 40, 400
 """The e-folds over which a rate is followed if the engine can; and if that leaves it open."""
 SHARP = 1e-4
 """A window is lengthened until the interval of a tight rate is this narrow."""
+GROWTH = 1.05
+"""A prefactor that beats its earlier record by this factor within the window is still growing."""
 LONGEST = 1e4
 """The most that a window is lengthened beyond the time scales of the claim."""
 
@@ -75,6 +77,10 @@ class DecayRate(FlowClaim):
         gap = window.rate.centred_at(window.rate.value - rate)
         over = rules.violation(gap, relation, self.tolerance * size)
         verdict, remark = _verdict(over, window, relation, size, 10 * precision_of(setting, rate) * size)
+        is_tight = verdict == Verdict.SUPPORTED and relation == "at_least" and over.high > 0
+        if is_tight and _prefactor_grows(times, history, window, rate - self.tolerance * size):
+            verdict = Verdict.INCONCLUSIVE
+            remark = "The constant C that it needs is still growing, as under a factor t^k."
         excess = np.clip((over.low if verdict == Verdict.REFUTED else over.high) / size, -1, 1)
         is_open = bool(remark) or (
             verdict != Verdict.REFUTED and excess > SHARP and gap.drift > gap.margin / 2
@@ -129,6 +135,17 @@ class DecayRate(FlowClaim):
         shorter = max(2 * (resolved.max(initial=self.after) - self.after), length / 8)
         is_sparse = len(resolved) < 12 and shorter < 0.7 * length
         return self.after + shorter if is_sparse and 1e-3 * given < length <= given else None
+
+
+def _prefactor_grows(times: Floats, history: Estimate, window: Window, rate: float) -> bool:
+    """Whether |q| exp(rate t) is surely larger in the window than ever before it.
+
+    The errors at the window's end may hide a drift of the rate that the precise values inside it show.
+    """
+    size, is_inside = np.abs(history.value), times > window.start
+    extreme = np.where(is_inside, size - history.margin, size + history.margin)
+    logs = np.log(extreme, out=np.full(len(times), -np.inf), where=extreme > 0) + rate * times
+    return bool(logs[is_inside].max() > logs[~is_inside].max() + np.log(GROWTH))
 
 
 def _verdict(

@@ -54,9 +54,14 @@ class Unseen(eqx.Module):
 
 
 def _powers(values: PyTree) -> list[PyTree]:
-    """|f|, f² and whether f is not 0."""
-    parts = (jnp.abs, jnp.square, lambda value: value != 0)
+    """|f|, |f|² and whether f is not 0."""
+    parts = (jnp.abs, lambda value: jnp.abs(value) ** 2, lambda value: value != 0)
     return [jax.tree.map(lambda value, part=part: part(value * 1.0), values) for part in parts]
+
+
+def _as_real(values: PyTree) -> PyTree:
+    """A complex value is watched as its two parts."""
+    return jax.tree.map(lambda value: (value.real, value.imag) if jnp.iscomplexobj(value) else value, values)
 
 
 class Watch(eqx.Module):
@@ -73,7 +78,8 @@ class Watch(eqx.Module):
         def note(law: Measure, f: Integrand, average: PyTree) -> PyTree:
             # Values from inside a loop or a vmap cannot leave it.
             if get_opaque_trace_state() == outermost:
-                rows = [_entries(part) for part in (average, *law.mean(lambda z: _powers(f(z))))]
+                powers = law.mean(lambda z: _powers(_as_real(f(z))))
+                rows = [_entries(part) for part in (_as_real(average), *powers)]
                 # An average that depends on the particle that asks for it differs between replicas at any N.
                 rows[0] *= is_shared or law.is_reweighted
                 columns.append(

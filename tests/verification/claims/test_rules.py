@@ -443,3 +443,33 @@ class TestSlackIsMeasuredError:
     def test_a_bound_that_is_infinite_at_the_start(self, constant, expected):
         claim = v.Bound("variance", at_most=lambda m, t, start: constant / t)  # t exp(-2t) peaks at 0.184.
         assert verdict(claim, Linear(sigma=0), G(0, 1), 50) == expected
+
+
+@pytest.mark.parametrize(("speed", "expected"), [(-0.99, OPEN), (-0.999, OPEN), (-1.01, OPEN), (-1, TRUE)])
+def test_a_faint_factor_t_is_not_taken_for_a_constant(speed, expected):
+    critical, claim = Oscillator(friction=2.0), v.DecayRate(lambda m, t, mu: mu.mean()[0], at_least=1)
+    assert verdict(claim, critical, G([1, speed], 1), 2) == expected  # The mean is (1 + t + speed t) exp(-t).
+
+
+class Rotators(mf.Model):
+    """Free diffusion on the circle, with a complex field that the drift does not feel."""
+
+    periods = (2 * np.pi,)
+
+    def field(self, z, mu):
+        return mu.mean(lambda y: jnp.exp(1j * y))
+
+    def drift(self, t, z, field):
+        return 0 * field.imag
+
+    def noise(self, t, z, field):
+        return 1.0
+
+
+@pytest.mark.parametrize("engine", ["grid", "particles"])
+@pytest.mark.parametrize(("level", "expected"), [(0.5, TRUE), (0.7, FALSE)])
+def test_complex_averages_may_lie_behind_a_real_quantity(engine, level, expected):
+    def coherence(m, t, mu):  # It falls to exp(-0.55) = 0.577.
+        return jnp.abs(mu.mean(lambda z: jnp.exp(1j * z[0])))
+
+    assert verdict(v.Bound(coherence, at_least=level), Rotators(), G(0, 0.1), 1, engine=engine) == expected
