@@ -20,6 +20,8 @@ FOLDS, MOST_FOLDS = 40, 400
 """The e-folds over which a rate is followed if the engine can; and if that leaves it open."""
 SHARP = 1e-4
 """A window is lengthened until the interval of a tight rate is this narrow."""
+CLEAR = 10
+"""It is also lengthened until a gap is this many times the drift, which is only an extrapolation."""
 GROWTH = 1.05
 """A prefactor that beats its earlier record by this factor within the window is still growing."""
 LONGEST = 1e4
@@ -82,9 +84,9 @@ class DecayRate(FlowClaim):
             verdict = Verdict.INCONCLUSIVE
             remark = "The constant C that it needs is still growing, as under a factor t^k."
         excess = np.clip((over.low if verdict == Verdict.REFUTED else over.high) / size, -1, 1)
-        is_open = bool(remark) or (
-            verdict != Verdict.REFUTED and excess > SHARP and gap.drift > gap.margin / 2
-        )
+        is_near = abs(gap.value) < CLEAR * gap.drift and gap.drift > SHARP * size
+        is_wide = verdict != Verdict.REFUTED and excess > SHARP
+        is_open = bool(remark) or ((is_near or is_wide) and gap.drift > gap.margin / 2)
         # A slower mode may lie where only the time step keeps the engine from seeing it.
         is_cut_short = first_lost.time_step > first_lost.margin / 2 and window.end * size < FOLDS / 2
         return Decayed(

@@ -20,8 +20,9 @@ RESOLVED = 0.5
 """A value takes part if its error is below this share of it."""
 SHARES = np.array([1 / 8, 1 / 4, 1 / 2, 3 / 4, 1])
 """Where the chords of a window end."""
-SETTLING = 0.75
-"""The most that the drift may keep of its size when the window doubles. Algebraic factors keep 1/2."""
+SETTLING = 0.6
+"""The most that the drift may keep of its size when the window doubles. Algebraic factors keep 1/2,
+and a rate that moves like 1 / log t keeps 0.7 or more."""
 UNSETTLED = 30
 """Multiplies a drift that does not shrink, whose sum is unknown."""
 
@@ -106,6 +107,9 @@ def _window(
     ratio = late / (early + 1e-300) if late > late_noise + noise else 0.0
     if peaks is None:
         has_settled = ratio <= SETTLING and within <= late + late_noise + within_noise + noise
+        # A drift that turns round may be part of a slow oscillation, and then says nothing of the rest.
+        signs = np.sign(result.value[1:]) * (np.abs(result.value[1:]) > result.margin[1:] + noise)
+        has_settled &= signs[1] * signs[2] >= 0 and (signs[0] * signs[1] >= 0 or ratio < 0.1)
         drift = max(late * max(1, min(ratio, SETTLING) / (1 - min(ratio, SETTLING))), within - within_noise)
     else:  # With several frequencies the drifts need not shrink.
         has_settled, drift = True, max(late, within, early / 2) + misplacement / (places[4] - places[2])

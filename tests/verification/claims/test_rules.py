@@ -473,3 +473,29 @@ def test_complex_averages_may_lie_behind_a_real_quantity(engine, level, expected
         return jnp.abs(mu.mean(lambda z: jnp.exp(1j * z[0])))
 
     assert verdict(v.Bound(coherence, at_least=level), Rotators(), G(0, 0.1), 1, engine=engine) == expected
+
+
+class Scheduled(mf.Model):
+    """dz = -k(t) z dt, so the variance decays at twice the long-time mean of k, which is `level`."""
+
+    level: float
+    swing: float = 0.0
+    fading: float = 0.0
+
+    def drift(self, t, z, field):
+        return -(self.level + self.swing * jnp.sin(t) + self.fading / jnp.log(2 + t)) * z
+
+    def noise(self, t, z, field):
+        return 0.0
+
+
+@pytest.mark.parametrize("t_end", [2, 10])
+@pytest.mark.parametrize("swing", [0.2, 0.9])
+def test_part_of_a_period_is_not_taken_for_a_trend(swing, t_end):
+    claims = v.DecayRate("variance", equals=2), v.DecayRate("variance", at_least=2.2)
+    assert [verdict(claim, Scheduled(1.0, swing), G(0, 1), t_end) for claim in claims] == [TRUE, FALSE]
+
+
+def test_a_rate_that_moves_logarithmically_has_not_settled():
+    assert verdict(v.DecayRate("variance", at_least=0.1), Scheduled(0.0, fading=1.0), G(0, 1), 2) == OPEN
+    assert verdict(v.DecayRate("variance", equals=2), Scheduled(1.0, fading=1.0), G(0, 1), 2) == OPEN
