@@ -19,6 +19,11 @@ def test_no_verdict_is_wrong_and_most_claims_are_decided():
     assert sum(outcome.result == "right" for outcome in outcomes) >= 18
 
 
+def test_a_bias_that_falls_more_slowly_than_the_step_refutes_nothing():
+    question = draw_question("nonlinear-stiff/1001/12")
+    assert judge(question, "particles").result in ("right", "undecided")
+
+
 def test_every_family_gives_claims_that_depend_only_on_their_ids():
     for name in NAMES:
         first, again, other = (draw_question(f"{name}/{seed}/1") for seed in (0, 0, 1))

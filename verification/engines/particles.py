@@ -36,6 +36,7 @@ class Clouds(Resolution):
 
     Attributes:
         stride: how many increments one step takes. The twin in the time step takes two.
+        order: the lowest order in the step that is allowed for.
         work: the operations in one evaluation of drift and noise are `work[0] n + work[1] n²`.
     """
 
@@ -44,12 +45,13 @@ class Clouds(Resolution):
     work: tuple[float, float]
     replicas: int = 16
     stride: int = 1
+    order: float = 1.0
 
     def twins(self) -> Sequence[Twin["Clouds"]]:
         """A bias of order N^(-1/2), as that of the norm of an average, halves when N grows fourfold."""
         smaller = (dataclasses.replace(self, n=self.n // k, replicas=k * self.replicas) for k in (4, 16))
         return [
-            Twin("time_step", dataclasses.replace(self, stride=2)),
+            Twin("time_step", dataclasses.replace(self, stride=2), 2**-self.order),
             *(Twin("finite_n", each) for each in smaller),
         ]
 
@@ -61,7 +63,8 @@ class Clouds(Resolution):
         return dataclasses.replace(self, steps=2 * self.steps)
 
     def confirming(self) -> "Clouds":
-        return dataclasses.replace(self, steps=2 * (3 * self.steps // 4))
+        """Under strong multiplicative noise the bias falls more slowly than the step, until that is tiny."""
+        return dataclasses.replace(self, steps=2 * (3 * self.steps // 4), order=0.5)
 
     def after_failure(self, error: mf.NumericalError) -> "Clouds | None":
         """Four times the steps, with smaller clouds to pay for them."""
