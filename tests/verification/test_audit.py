@@ -24,6 +24,10 @@ def test_a_bias_that_falls_more_slowly_than_the_step_refutes_nothing():
     assert judge(question, "particles").result in ("right", "undecided")
 
 
+def test_the_scatter_of_peaks_under_several_frequencies_refutes_nothing():
+    assert judge(draw_question("high-dimensional/1003/136")).result in ("right", "undecided")
+
+
 def test_every_family_gives_claims_that_depend_only_on_their_ids():
     for name in NAMES:
         first, again, other = (draw_question(f"{name}/{seed}/1") for seed in (0, 0, 1))

@@ -165,6 +165,9 @@ def _verdict(
             "The rate has not settled in the longest window that the engine resolves.",
         )
     verdict = rules.verdict_on(over, rules.RESOLUTION * size, rounding)
+    # With several frequencies the drifts are a small sample of the peaks' scatter, and may all be low by chance.
+    if verdict == Verdict.REFUTED and window.oscillates and over.low < 2 * over.drift:
+        return Verdict.INCONCLUSIVE, "The gap is too close to the scatter of the peaks to refute it."
     if (
         verdict == Verdict.SUPPORTED
         and relation == "at_least"
