@@ -1,0 +1,107 @@
+"""Rates of decay and orders of convergence are asymptotic: known ones, beside their false variants."""
+
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from cases import Herd, Linear
+from known_truths import FALSE, OPEN, TRUE, G, Oscillator, SelfDamped, first_mean, verdict
+
+import meanfield as mf
+import verification as v
+
+
+class TestARateIsAsymptotic:
+    @pytest.mark.parametrize(
+        ("quantity", "model", "law", "t_end", "rate"),
+        [
+            ("variance", Linear(np.array([0.5, 4]), 0), G([0, 0], [1e-4, 1]), 0.2, 1),
+            ("variance", Oscillator(5, 4), G([0, 0], [1, 0]), 1, 2),
+            ("variance", Oscillator(1.5), G([0, 0], [1, 0]), 2, 1.5),
+            (first_mean, Oscillator(0.2), G([1, 0], 1), 1e-3, 0.1),
+            ("variance", Herd(), G(0, 1), 1e3, 1.75),
+            ("variance", Herd(sigma=1.5), G(0, 1), 1, -0.25),
+            ("order_parameter", mf.Kuramoto(0.4, 0.5), G(0, 1), 3, 0.3),
+        ],
+    )
+    def test_transients_and_oscillations(self, quantity, model, law, t_end, rate):
+        claims = (
+            {"equals": rate},
+            {"at_least": rate},
+            {"equals": rate - 0.01 * abs(rate)},
+            {"at_least": rate + 0.01 * abs(rate)},
+        )
+        assert [verdict(v.DecayRate(quantity, **each), model, law, t_end) for each in claims] == [
+            TRUE,
+            TRUE,
+            FALSE,
+            FALSE,
+        ]
+
+    def test_algebraic_decay_and_a_floor_have_no_rate(self):
+        assert verdict(v.DecayRate("variance", at_least=0.05), SelfDamped(), G(0, 1), 2) == FALSE
+        assert verdict(v.DecayRate("variance", at_least=1), Linear(sigma=1e-3), G(0, 1), 2) == FALSE
+
+    def test_no_constant_serves_at_a_defective_rate(self):
+        setting = (Oscillator(2), G([0, 0], 1), 5)  # The variance is of order t² exp(-2t).
+        claims = {"at_least": 2}, {"at_least": 1.9}, {"equals": 2}
+        assert [verdict(v.DecayRate("variance", **each), *setting) for each in claims] == [OPEN, TRUE, TRUE]
+
+    def test_a_rate_from_particles(self):
+        claims = (v.DecayRate("variance", equals=rate, tolerance=0.05) for rate in (1.75, 1.5, 2))
+        assert [verdict(claim, Herd(), G(0, 1), 1, engine="particles") for claim in claims] == [
+            TRUE,
+            FALSE,
+            FALSE,
+        ]
+
+
+@pytest.mark.parametrize(
+    ("error", "slope", "expected"),
+    [
+        (lambda n: n**-0.3 * (1 + n**-0.1), -0.3, OPEN),
+        (lambda n: n**-0.3 * (1 + n**-0.1), -0.5, FALSE),
+        (lambda n: 1 / n + 1 / n**2, -1, TRUE),
+        (lambda n: 1 / n, -1.01, FALSE),
+    ],
+)
+def test_an_order_is_asymptotic(error, slope, expected):
+    claim = v.Slope(lambda setting, n, seed, substeps: [error(n)], (250, 500, 1000), equals=slope)
+    assert v.check(claim).verdict == expected
+
+
+def test_a_slope_that_a_shorter_horizon_changes_is_left_open():
+    # Euler's strong order is 1/2 under multiplicative noise, but this weak one shows it only below dt = 1e-5.
+    claims = (v.ConvergenceRate("paths", vary="dt", equals=order) for order in (0.5, 1))
+    assert [verdict(claim, Herd(pull=2, sigma=0.1), G(0, 1), 1) for claim in claims] == [OPEN, OPEN]
+
+
+@pytest.mark.parametrize(("speed", "expected"), [(-0.99, OPEN), (-0.999, OPEN), (-1.01, OPEN), (-1, TRUE)])
+def test_a_faint_factor_t_is_not_taken_for_a_constant(speed, expected):
+    critical, claim = Oscillator(friction=2.0), v.DecayRate(lambda m, t, mu: mu.mean()[0], at_least=1)
+    assert verdict(claim, critical, G([1, speed], 1), 2) == expected  # The mean is (1 + t + speed t) exp(-t).
+
+
+class Scheduled(mf.Model):
+    """dz = -k(t) z dt, so the variance decays at twice the long-time mean of k, which is `level`."""
+
+    level: float
+    swing: float = 0.0
+    fading: float = 0.0
+
+    def drift(self, t, z, field):
+        return -(self.level + self.swing * jnp.sin(t) + self.fading / jnp.log(2 + t)) * z
+
+    def noise(self, t, z, field):
+        return 0.0
+
+
+@pytest.mark.parametrize("t_end", [2, 10])
+@pytest.mark.parametrize("swing", [0.2, 0.9])
+def test_part_of_a_period_is_not_taken_for_a_trend(swing, t_end):
+    claims = v.DecayRate("variance", equals=2), v.DecayRate("variance", at_least=2.2)
+    assert [verdict(claim, Scheduled(1.0, swing), G(0, 1), t_end) for claim in claims] == [TRUE, FALSE]
+
+
+def test_a_rate_that_moves_logarithmically_has_not_settled():
+    assert verdict(v.DecayRate("variance", at_least=0.1), Scheduled(0.0, fading=1.0), G(0, 1), 2) == OPEN
+    assert verdict(v.DecayRate("variance", equals=2), Scheduled(1.0, fading=1.0), G(0, 1), 2) == OPEN
