@@ -16,6 +16,7 @@ def recheck(
     from verification.core.finding import load_findings
     from verification.proofs import rechecking
     from verification.proofs.checker.calculus import Rejected
+    from verification.report.formulas.plain import as_plain
 
     try:
         findings = load_findings(file / "findings.json" if file.is_dir() else file)
@@ -33,8 +34,9 @@ def recheck(
             continue
         valid += len(checked)
         for item in checked:
-            typer.echo(f"{finding.id}{item.case and ', ' + item.case}: {item.verdict}. {item.summary}")
+            case = item.case and f", {item.case}"
+            typer.echo(as_plain(f"{finding.id}{case}: {item.verdict}. {item.summary}"))
             for sentence in item.mathematics if show else ():
-                typer.echo(f"    {sentence}")
+                typer.echo(f"    {as_plain(sentence)}")
     typer.echo(f"Valid certificates: {valid:,}." + f" Rejected findings: {rejected:,}." * bool(rejected))
     raise typer.Exit(1 if rejected else 0)

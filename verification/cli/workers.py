@@ -19,12 +19,12 @@ from typing import NamedTuple
 
 from threadpoolctl import threadpool_limits
 
-from meanfield.core.species import paired
 from meanfield.runtime import resources
 from verification.catalogue import select
-from verification.core.claim import AllOf, Claim, check
+from verification.core.claim import check
 from verification.core.entry import Entry
 from verification.core.finding import Evidence, Finding, Verdict
+from verification.report.formulas.models import equations_of
 
 BYTES_PER_WORKER = 1_500_000_000
 
@@ -161,16 +161,5 @@ def _check(job: Job, index: int, name: str) -> Finding | str:
         finding = check(entry.claim, seed=job.seed, budget=job.budget)
     except BaseException as error:  # A claim may even call sys.exit.
         return f"The check raised {type(error).__name__}: {error}"
-    with contextlib.suppress(Exception):  # The equations only illustrate a finding.
-        finding.equations = _equations(entry.claim)
+    finding.equations = equations_of(finding)
     return finding
-
-
-def _equations(claim: Claim) -> list[str]:
-    for part in (claim, *(claim.cases.values() if isinstance(claim, AllOf) else ())):
-        if part.model is not None and part.law is not None:
-            from meanfield.symbolic import Equations
-
-            model, law = paired(part.model, part.law)
-            return Equations(model, law.dim).latex() if law.dim <= 4 else []
-    return []

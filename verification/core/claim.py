@@ -113,6 +113,7 @@ class Claim:
         given |= {name: value for name, value in (("n", setting.n), ("dt", setting.dt)) if value is not None}
         text = ", ".join(f"{name}={as_code(value)}" for name, value in given.items())
         title = self.title or self.describe()
+        has_model = "model" in given and setting.model is not None and setting.law is not None
         return Finding(
             self.id or title,
             verdict,
@@ -125,6 +126,7 @@ class Claim:
             note=self.note,
             seed=setting.seed,
             uses=self.used_ids(),
+            subject=(setting.model, setting.law.dim) if has_model else None,
         )
 
 
@@ -172,6 +174,9 @@ class AllOf(Claim):
             for name, part in parts.items()
             for inner, text in part.settings.items()
         }
+        finding.subject = finding.subject or next(
+            filter(None, (part.subject for part in parts.values())), None
+        )
         return finding
 
 

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from meanfield.core.model import Model
 from meanfield.runtime.files import replacing
 from verification.core.context import Context, Erratum
 from verification.statistics.intervals import Numbers
@@ -125,6 +126,7 @@ class Finding(PrintsAsText):
         seconds: what the check took.
         uses: the ids of the claims on which its author's proof rests.
         context: what a `Paper` says about it.
+        subject: the model and the dimension of its state, from which equations are derived on demand. It is not stored.
     """
 
     id: str
@@ -141,6 +143,11 @@ class Finding(PrintsAsText):
     seconds: float = dataclasses.field(default=0.0, compare=False)
     uses: list[str] = dataclasses.field(default_factory=list)
     context: Context | None = None
+    subject: tuple[Model, int] | None = dataclasses.field(default=None, compare=False)
+
+    def __getstate__(self) -> dict[str, object]:
+        """A model may hold functions that cannot be pickled."""
+        return vars(self) | {"subject": None}
 
     @property
     def certificate(self) -> str | None:
@@ -160,19 +167,17 @@ class Finding(PrintsAsText):
         return merged
 
     def __str__(self) -> str:
-        lines = [f"{self.title}: {self.verdict}"]
-        lines += [
-            f"  hypothesis fails: {premise.text}" for premise in self.hypotheses if premise.holds is False
-        ]
+        lines = [f"{terminal_view(self.title)}: {self.verdict}"]
+        failed = (premise.text for premise in self.hypotheses if premise.holds is False)
+        lines += [f"  hypothesis fails: {terminal_view(text)}" for text in failed]
         for item in self.evidence:
-            lines.append(
-                f"  {item.case + ', ' if item.case else ''}{item.engine}: {item.verdict}. {item.summary}"
-            )
+            case = f"{terminal_view(item.case)}, " if item.case else ""
+            lines.append(f"  {case}{item.engine}: {item.verdict}. {terminal_view(item.summary)}")
             lines += [f"    {line}" for line in item.script.splitlines()]
         return "\n".join(lines)
 
     def to_latex(self) -> str:
-        """The statement, its symbols, the verdict and the evidence, as paragraphs for a LaTeX document.
+        """The model, the statement, its symbols, the verdict and the evidence, as paragraphs for a LaTeX document.
 
         They need the packages amsmath and amssymb.
         """
@@ -194,6 +199,12 @@ def notebook_view(finding: object) -> str | None:
 def latex_view(finding: object) -> str:
     """Registered by the report too, as soon as any public name of `verification` is used."""
     raise NotImplementedError("Import verification.report.notebook first.")
+
+
+@functools.singledispatch
+def terminal_view(text: object) -> str:
+    """Registered by the report too, which writes the formulas of a text in Unicode."""
+    return str(text)
 
 
 def agreed(verdicts: Iterable[Verdict]) -> Verdict:
@@ -219,7 +230,8 @@ def save_findings(findings: Sequence[Finding], path: str | os.PathLike[str]) -> 
 
 def encode_finding(finding: Finding) -> str:
     """Strict JSON, which has no NaN or infinity: they are stored as the text that float() reads."""
-    record = {"format": FORMAT_VERSION, **dataclasses.asdict(finding)}
+    record = {"format": FORMAT_VERSION, **dataclasses.asdict(dataclasses.replace(finding, subject=None))}
+    del record["subject"]
     return json.dumps(json.loads(json.dumps(record), parse_constant=str), indent=1)
 
 

@@ -7,6 +7,8 @@ from verification.core.finding import Verdict
 from verification.report import sentences
 from verification.report.figures import caption
 from verification.report.formulas.examples import listing
+from verification.report.formulas.models import equations_of
+from verification.report.formulas.pieces import pieces
 from verification.report.formulas.symbols import used_in
 from verification.report.formulas.tex import as_tex, escaped
 from verification.report.outline import ERRORS, Card, Chapter
@@ -29,17 +31,22 @@ METHOD = (
 
 def entry(card: Card) -> str:
     """The whole entry, with its setting."""
-    finding = card.finding
-    heading = rf"\paragraph{{{_heading(finding.title)}.}}"
-    source = f"Source: {as_tex(finding.source)}." if finding.source else ""
-    return _joined(f"{heading}\n{source}", as_tex(card.context.setting), *_body(card, {}))
+    opening = _opening(card, card.finding.title)
+    return _joined(opening, as_tex(card.context.setting), _model(card), *_body(card, {}))
 
 
 def counterexample(card: Card) -> str:
-    """The counterexample of its erratum, with the symbols that it needs."""
-    text = card.erratum.counterexample if card.erratum else ""
-    heading = rf"\paragraph{{Counterexample to {_heading(card.finding.title)}.}}"
-    return _joined(f"{heading}\n{as_tex(text)}", _notation(used_in([text], card.context.symbols)))
+    """The counterexample of its erratum, after the model and the statement, and with the evidence in brief."""
+    finding, text = card.finding, card.erratum.counterexample if card.erratum else ""
+    symbols = used_in([finding.statement, *sentences.premises(finding), text], card.context.symbols)
+    return _joined(
+        _opening(card, f"Counterexample to {finding.title}"),
+        as_tex(card.context.setting),
+        _model_unless_set(card),
+        *_statement(card, symbols),
+        _labelled("Counterexample", text),
+        *map(_evidence, _cases(card)),
+    )
 
 
 def errata(chapter: Chapter, figures: Figures) -> str:
@@ -60,29 +67,57 @@ def errata(chapter: Chapter, figures: Figures) -> str:
             if card.context.setting not in settings:
                 settings.add(card.context.setting)
                 parts.append(as_tex(card.context.setting))
-            parts += _body(card, figures)
+            parts += [_model_unless_set(card), *_body(card, figures)]
     if endangered := chapter.endangered():
         parts.append(r"\section{Results whose proofs use a refuted statement}")
         parts += [_labelled(card.finding.title, f"{_verdict(card)} {_reliance(card)}") for card in endangered]
     return _joined(*parts, r"\end{document}")
 
 
+def _opening(card: Card, title: str) -> str:
+    source = card.finding.source and f"Source: {as_tex(card.finding.source)}."
+    return f"\\paragraph{{{_heading(title)}.}}\n{source}"
+
+
+def _model(card: Card) -> str:
+    """Without the Fokker-Planck equation, which follows from the SDE and seldom fits on a line."""
+    lines = [f"$${line}$$" for line in equations_of(card.finding) if not line.startswith(r"\partial_t")]
+    return _labelled("Model", f"The equations, as derived from the code, are {''.join(lines)}" * bool(lines))
+
+
+def _model_unless_set(card: Card) -> str:
+    """A setting that displays equations has them in the paper's own notation."""
+    return "" if any(kind == "display" for kind, _ in pieces(card.context.setting)) else _model(card)
+
+
+def _statement(card: Card, symbols: Mapping[str, str]) -> Iterator[str]:
+    yield _labelled("Statement", card.finding.statement)
+    yield _notation(symbols)
+    premises = [f"{text} ({status})" for text, status in sentences.premises(card.finding).items()]
+    yield _labelled("Hypotheses", " ".join(premises))
+
+
+def _cases(card: Card) -> Iterator[sentences.Case]:
+    """Of a refuted claim, only those that refute it."""
+    for case in sentences.cases(card.finding):
+        if not card.is_refuted or any(item.verdict == Verdict.REFUTED for item in case.evidence):
+            yield case
+
+
+def _evidence(case: sentences.Case) -> str:
+    said = [f"{sentences.outcome(item)} {sentences.summary(item)}" for item in case.evidence]
+    label = f"Evidence: {case.name}" if case.name else "Evidence"
+    return _labelled(label, " ".join([case.example or case.code, *said]))
+
+
 def _body(card: Card, figures: Figures) -> Iterator[str]:
     finding, erratum = card.finding, card.erratum
-    yield _labelled("Statement", finding.statement)
-    yield _notation(sentences.symbols(card))
-    premises = [f"{text} ({status})" for text, status in sentences.premises(finding).items()]
-    yield _labelled("Hypotheses", " ".join(premises))
+    yield from _statement(card, sentences.symbols(card))
     assessment = [erratum.what, erratum.effect] if erratum else [finding.note]
     yield _labelled("Verdict", " ".join(filter(None, [_verdict(card), *assessment, _reliance(card)])))
     yield _labelled("Counterexample", erratum.counterexample if erratum else "")
-    for case in sentences.cases(finding):
-        verdicts = {item.verdict for item in case.evidence}
-        if card.is_refuted and Verdict.REFUTED not in verdicts:
-            continue
-        said = [f"{sentences.outcome(item)} {sentences.summary(item)}" for item in case.evidence]
-        label = f"Evidence: {case.name}" if case.name else "Evidence"
-        yield _labelled(label, " ".join([case.example or case.code, *said]))
+    for case in _cases(card):
+        yield _evidence(case)
         for item in case.evidence:
             yield _labelled("Proof" if item.verdict.affirms else "In detail", " ".join(item.mathematics))
         if case.plot and (file := figures.get((card.anchor, case.name))):

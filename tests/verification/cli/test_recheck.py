@@ -25,7 +25,7 @@ app(["recheck", {str(STORED)!r}, "--show"])
         [sys.executable, "-c", program], capture_output=True, text=True, check=True
     ).stdout
     assert "Valid certificates: 5." in output
-    assert r"b_{z} = - z + \langle z \rangle" in output
+    assert "b_z = −z + ⟨z⟩" in output
 
 
 @pytest.mark.parametrize(

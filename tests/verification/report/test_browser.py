@@ -120,6 +120,7 @@ def test_the_counterexample_pastes_into_a_latex_document(page, way, tmp_path):
     assert r"\[ \min_{t \leq T^*} E(t) = E(T^*) \approx 0.3608 > \epsilon. \]" in copied
     assert "Copy" not in copied
     assert "0.1076" in pasted(copied, tmp_path)
+    assert (r"d\omega = " in copied and r"\emph{Statement.}" in copied) == (way == "button")
 
 
 def test_a_click_selects_a_whole_formula(page):

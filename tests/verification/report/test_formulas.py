@@ -11,6 +11,7 @@ import meanfield as mf
 from meanfield.runtime.tracing import as_code
 from verification.report.formulas.examples import in_words
 from verification.report.formulas.mathml import ATTRIBUTES, typeset
+from verification.report.formulas.plain import as_plain
 from verification.report.formulas.symbols import used_in
 from verification.report.formulas.tex import as_tex
 
@@ -24,6 +25,21 @@ EVERYDAY = {
     r"\begin{cases} 1 & x > 0 \\ 0 & \text{else} \end{cases}": "{1x>00else",
     r"\sup_{t \le T} U'(t)": "supt≤TU′(t)",
 }
+
+
+@pytest.mark.parametrize(
+    ("latex", "plain"),
+    [
+        (r"2 \,\mathrm{pull}\, - 4 \sigma^{2}", "2 pull − 4σ²"),
+        (r"- f_{10} + \gamma_{1} \le \mathbb E X", "−f₁₀ + γ₁ ≤ 𝔼X"),
+        (r"\frac{a + b}{c d} e^{-2 t}", "(a + b)/(cd) e^(−2t)"),
+        (r"\sqrt{x y} + \sqrt{x} + x^{a b}", "√(xy) + √x + x^(ab)"),
+        (r"\left(a + b\right)^{2} \langle \tilde\theta \rangle", "(a + b)²⟨θ̃⟩"),
+        (r"\unknown{x}", r"$\unknown{x}$"),
+    ],
+)
+def test_a_formula_in_a_terminal_keeps_its_meaning(latex, plain):
+    assert as_plain(f"It costs $5 or ${latex}$.") == f"It costs $5 or {plain}."
 
 
 def tree(text):

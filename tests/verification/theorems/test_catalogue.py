@@ -5,6 +5,7 @@ import functools
 
 import numpy as np
 import pytest
+from reports import pasted
 
 import meanfield as mf
 from meanfield.social import Printed
@@ -12,8 +13,10 @@ from particles.control import SystemicRisk
 from particles.control.problems.systemic_risk import TABLE_LAWS
 from verification import check, recheck
 from verification.catalogue import select
+from verification.report import latex
 from verification.report.folder import Row
 from verification.report.formulas.mathml import typeset
+from verification.report.outline import alone
 from verification.report.pages import render
 from verification.theorems.control import tables
 from verification.theorems.mcbo.setting import ASSUMPTION_4_1, model_with
@@ -116,6 +119,12 @@ def test_lemma_d_1_fails_at_the_start_by_a_separately_calculated_amount():
 def test_every_formula_can_be_typeset():
     for name in ENTRIES:
         assert "<code>$" not in render([Row(finding(name), "", None)], [], 0, draft=True), name
+
+
+def test_every_finding_can_be_pasted_into_latex(tmp_path):
+    cards = [alone(entry.paper.describe(finding(name))) for name, entry in ENTRIES.items()]
+    paragraphs = [*map(latex.entry, cards), *(latex.counterexample(card) for card in cards if card.erratum)]
+    assert pasted("\n".join(paragraphs), tmp_path).count("Statement.") == len(paragraphs)
 
 
 @pytest.mark.parametrize("name", ["lemma-A.1", "inequality-9"])

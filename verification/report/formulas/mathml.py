@@ -68,7 +68,7 @@ def _formula(latex: str, display: bool) -> Markup:
 def _repair_token(element: Element) -> None:
     text = re.sub(r"&#x[0-9A-Fa-f]+;", lambda match: html.unescape(match[0]), element.text or "")
     if (variant := element.get("mathvariant", "normal")) != "normal":
-        text = "".join(_styled(letter, variant) for letter in text)
+        text = "".join(styled(letter, variant) for letter in text)
     if element.tag == "mi" and text in {*"±∓:;⟨⟩"}:
         element.tag, element.attrib = "mo", {"stretchy": "false"}
     elif element.tag == "mi" and re.fullmatch("[Α-Ω]", text):
@@ -78,7 +78,7 @@ def _repair_token(element: Element) -> None:
     element.text = "∗" if element.tag == "mo" and text == "*" else text
 
 
-def _styled(letter: str, variant: str) -> str:
+def styled(letter: str, variant: str) -> str:
     """The letter of Unicode's mathematical alphabets. Their oldest members lack the first word in their names."""
     name = re.sub("^(LATIN|GREEK) | LETTER", "", unicodedata.name(letter, ""))
     style = variant.upper().replace("BOLD-", "BOLD ")
