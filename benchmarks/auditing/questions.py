@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from auditing import constants, statements, systems, theorems
+from auditing import constants, slow, statements, systems, theorems
 from auditing.cases import Case, Statement, pick
 from auditing.families import FAMILIES
 
 THEOREMS = {"ito": theorems.ito_identity, "convergence": theorems.convergence_rate} | constants.THEOREMS
-THEOREMS |= systems.THEOREMS
+THEOREMS |= systems.THEOREMS | slow.THEOREMS
 ENGINES_OF = {"ito": ("default",), "convergence": ("default", "particles")} | constants.ENGINES_OF
-ENGINES_OF |= systems.ENGINES_OF
+ENGINES_OF |= systems.ENGINES_OF | slow.ENGINES_OF
 """The other engines have nothing to say about these."""
 NAMES = [*FAMILIES, *THEOREMS]
 

@@ -29,10 +29,14 @@ DEEP = 7
 """After this many of its own e-folds, a slower mode can hide only in a thousandth of the quantity."""
 VAGUE = 0.25
 """Before that, a rate whose error is above this share of it may be the approach to a change of sign."""
-FLAT = 1e-4
-"""A quantity has no positive rate if 0 fits, and no rate above this share of the inverse of its time scale."""
 LONGEST = 1e4
 """The most that a window is lengthened beyond the time scales of the claim."""
+WIDEST = 1e8
+"""The longest time scale of a quantity, as a multiple of `t_end`. Beyond it the first step may hide the motion."""
+METASTABLE = (
+    "The rate 0 fits, but so does one as slow as that of a metastable state. A rate that is given, with at_least=, "
+    "can be refuted."
+)
 
 
 @dataclasses.dataclass
@@ -79,6 +83,9 @@ class DecayRate(FlowClaim):
         shortest = 1.5 / (abs(rate) or np.inf)
         if (window := asymptotic_rate(times, history, measurement.derived, self.after, shortest)) is None:
             return without_window(measurement, setting, self.after)
+        if not given and window.rate.low > 0:
+            deep = DEEP / window.rate.value
+            window = asymptotic_rate(times, history, measurement.derived, self.after, deep) or window
         size = max(abs(rate), abs(window.rate.value)) if rate or not given else 1 / setting.t_end
         gap = window.rate.centred_at(window.rate.value - rate)
         over = rules.violation(gap, relation, self.tolerance * size)
@@ -113,7 +120,8 @@ class DecayRate(FlowClaim):
             excess=min(excess, 0) if remark else excess,
             labels=Labels(y_label=name_of(self.quantity), log_y=True),
             remark=remark,
-            is_final=(bool(remark) or gap.drift > gap.margin / 2) and window.end * size >= 1,
+            is_final=remark == METASTABLE
+            or ((bool(remark) or gap.drift > gap.margin / 2) and window.end * size >= 1),
             wanted_finer="time_step" if is_cut_short and not is_resolved(history)[-1] else None,
             wanted_horizon=self._longer(measurement, setting, window, rate, slowest, is_open)
             or shorter_horizon(measurement, setting, self.after),
@@ -186,7 +194,7 @@ def is_past_its_transient(measurement: Measurement, setting: Setting, window: Wi
     """Whether the window lies well beyond the time scale of the quantity's own motion, and that scale."""
     own = time_scale(measurement.times, measurement.estimate)
     is_past = window.end >= LONGEST * setting.t_end if own is None else window.end >= 8 * own
-    return is_past, max(own or 0, setting.t_end)
+    return is_past, float(np.clip(own or 0, setting.t_end, WIDEST * setting.t_end))
 
 
 def _verdict_on_some_rate(
@@ -194,8 +202,12 @@ def _verdict_on_some_rate(
 ) -> tuple[Verdict, str, float]:
     """From the verdict on a rate of at least 0, that on a positive one, with the slowest time scale in sight."""
     rate, (is_past, scale) = window.rate, is_past_its_transient(measurement, setting, window)
-    if is_past and window.has_settled and rate.low <= 1e-12 / scale and rate.high < FLAT / scale:
-        return Verdict.REFUTED, f"Only a rate below {max(rate.high, 1e-12 / scale):.1g} could hide.", scale
+    nothing = rules.NO_RATE / scale
+    if verdict != Verdict.REFUTED and window.has_settled and rate.low <= nothing:
+        if is_past and measurement.is_exact and rate.high <= nothing:
+            return Verdict.REFUTED, f"Any rate is below {nothing:.1g}, and so within rounding of 0.", scale
+        if is_past and rate.high * scale < 1 / FOLDS:
+            return Verdict.INCONCLUSIVE, METASTABLE, 1 / nothing if measurement.is_exact else 10 * scale
     if verdict == Verdict.SUPPORTED and window.has_settled:
         is_deep = window.end * rate.value >= (DEEP if rate.margin > VAGUE * rate.value else DEEP / 2)
         if not (is_deep and rate.low > 2 * rate.drift):

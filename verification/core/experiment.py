@@ -100,6 +100,7 @@ class Measurement(NamedTuple):
         derived: gives any function of the statistic's values error bars of its own.
         scales: for each monitor, the size of the terms that it was computed from, where the engine knows it.
         has_gaps: whether the runs exist between the times. An iteration that is recorded at each step does not.
+        is_exact: whether it comes from closed equations for the law, with no grid and no sample.
     """
 
     times: Floats
@@ -108,6 +109,7 @@ class Measurement(NamedTuple):
     scales: dict[str, Mapping[str, Floats]]
     doubt: Doubt | None
     has_gaps: bool = True
+    is_exact: bool = False
 
 
 class Record(NamedTuple):

@@ -18,6 +18,8 @@ PLAUSIBLE = 0.6
 ROUNDING = 1e-12
 """Of a short computation in double precision, as a share of its result."""
 SINGLE_ROUNDING = 1e-6
+NO_RATE = ROUNDING
+"""A rate of relaxation below this share of the inverse time scale cannot be told from 0, and counts as none."""
 UNRESOLVED = 0.1
 """Times do not resolve a curve that leaves its chords by this share of its size."""
 SCANNED_TIMES = 20_001

@@ -119,7 +119,8 @@ def _refine(question: Question, setting: Setting, trial: Trial, is_repeat: bool 
         """Whether the trial now has the horizon, the step or the times that the reading asks for."""
         if reading.wanted_horizon is not None:
             with contextlib.suppress(NumericalError):
-                return trial.restate(_experiment(question, setting._replace(t_end=reading.wanted_horizon)))
+                if trial.restate(_experiment(question, setting._replace(t_end=reading.wanted_horizon))):
+                    return True
         if reading.wanted_finer is not None:
             return trial.refine({reading.wanted_finer: 1})
         return (reading.verdict != Verdict.REFUTED or trial.is_free) and trial.add_times(reading.wanted_times)

@@ -192,9 +192,9 @@ class Trial:
             history = dataclasses.replace(history, **{doubt.source: history.errors[doubt.source] + unknown})
         scales = {name: record.scales for name, record in records.items()}
         dt = next(iter(self.experiment.runs.values())).dt
-        return Measurement(
-            times, history, estimate, scales, doubt, dt is None or len(times) < times[-1] / dt + 0.5
-        )
+        has_gaps = dt is None or len(times) < times[-1] / dt + 0.5
+        is_exact = not (self.engine.is_random or self.resolution.twins())
+        return Measurement(times, history, estimate, scales, doubt, has_gaps, is_exact)
 
     def _values(self, records: Records) -> Histories:
         runs = self.experiment.runs

@@ -1,6 +1,7 @@
 """The claim that a bound holds uniformly in time: its constant stops growing with the horizon."""
 
 import dataclasses
+import enum
 from collections.abc import Callable
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from meanfield.runtime.arguments import Floats, number
 from verification.claims.flow_claim import FlowClaim
 from verification.claims.quantities import Quantity, history_of, name_of
+from verification.claims.systems.symmetry import wanders
 from verification.core import rules
 from verification.core.claim import Setting
 from verification.core.experiment import Experiment, Measurement
@@ -19,15 +21,41 @@ from verification.statistics.intervals import Estimate
 
 DOUBLINGS = 2.0 ** np.arange(-3, 1)
 """The horizons that are compared, as shares of the longest."""
-SHORTEST, USUAL, LONGEST = 4, 1024, 2**20
-"""The horizon as a multiple of `t_end`: the least for a refutation, the usual aim, and the aim while in doubt."""
-SLOWING = 1e-3
-"""A growth whose increments gain less at each doubling, by this share, may be the start of a slow relaxation."""
+SHORTEST, USUAL, LONGEST = 4, 1024, 2**45
+"""The horizon as a multiple of `t_end`: the least for a verdict, the usual aim, and the aim while in doubt."""
+SAMPLED = 16
+"""That at which particles rest content with a quantity that has stopped growing."""
 SETTLING, STEADY = 0.8, 0.98
 """The supremum's increments over successive doublings sum to a limit if their ratio stays below the first. Under
 logarithmic growth it is 1."""
 FLAT, STEEP = 0.15, 0.4
 """On particles, the exponent p of a growth like t^p must lie below the first for support, or above the second."""
+EXPLOSION = 1e40
+"""An exponential growth by this factor would have carried even the square of a rounding error to its saturation."""
+
+Sizes = Callable[[Floats], Floats]
+"""From the values of a history to its size over each of the last four doublings."""
+
+
+class Trend(enum.Enum):
+    """What the last four doublings show, with the verdict that follows."""
+
+    STOPPED = "It has stopped growing."
+    UNCLEAR = "It has neither stopped growing nor kept its pace."
+    GROWING = (
+        "It still grows, but so would a bounded quantity that relaxes more slowly than this horizon shows."
+    )
+    UNCHECKED = f"Any relaxation has a rate below {rules.NO_RATE:g} / t_end, and so within rounding of 0."
+    EXPLODED = f"It has grown exponentially, by more than the factor {EXPLOSION:g}."
+    WANDERING = (
+        "Its growth does not slow down, and the model's symmetry leaves the centre of the system free."
+    )
+
+    @property
+    def verdict(self) -> Verdict:
+        if self in (Trend.UNCLEAR, Trend.GROWING):
+            return Verdict.INCONCLUSIVE
+        return Verdict.SUPPORTED if self == Trend.STOPPED else Verdict.REFUTED
 
 
 @dataclasses.dataclass(frozen=True)
@@ -57,8 +85,8 @@ def _grown(reading: Grown, engine: str) -> wording.Description:
 class UniformInTime(FlowClaim):
     """Some constant bounds |q(t)| for all t: the supremum over [0, T] stops growing with T.
 
-    `t_end` must be past the model's transients, since a growth that lasts through every horizon seen is taken to
-    go on. The horizon is doubled as far as the budget allows, and the finding names the last four.
+    The horizon starts at `t_end` and is lengthened as far as the budget allows. The finding names the last four.
+    A growth refutes the claim only where a slow relaxation is excluded, and otherwise leaves it inconclusive.
 
     Args:
         quantity: q, which must be one number at each time. "coupling_constant" states uniform propagation of chaos.
@@ -75,94 +103,126 @@ class UniformInTime(FlowClaim):
 
     def read(self, measurement: Measurement, setting: Setting) -> Reading:
         times, history = measurement.times, measurement.estimate
-        is_sampled, is_known = (
-            bool(np.any(history.sampling)),
-            np.isfinite(history.high + np.zeros(len(times))),
-        )
-        if not is_sampled:
-            is_known &= history.margin <= 0.1 * np.maximum.accumulate(np.abs(history.value)) + 1e-300
-            is_known |= times < setting.t_end / 8
-        count = int(np.logical_and.accumulate(is_known).sum())
-        horizons = DOUBLINGS * times[max(count, 1) - 1]
+        is_sampled = bool(np.any(history.sampling))
+        count = _count_resolved(times, history, is_sampled)
+        horizons = DOUBLINGS * times[count - 1]
         windows = [(times <= end * (1 + 1e-12)) & (times > end / 2) for end in horizons]
         if horizons[-1] < setting.t_end * (1 - 1e-9) or not all(map(np.any, windows)):
             remark = "The quantity is not resolved up to t_end."
             return Reading(Verdict.INCONCLUSIVE, history[min(count, len(times) - 1)], remark=remark)
 
-        def constants(values: Floats) -> Floats:
+        def sizes(values: Floats) -> Floats:
             # The largest of noisy values grows with their number, so particles give each doubling's mean.
-            sizes = [(np.mean if is_sampled else np.max)(np.abs(values[window])) for window in windows]
-            return (
-                np.array(sizes) if is_sampled else np.maximum(np.maximum.accumulate(sizes), earlier(values))
+            return np.array([(np.mean if is_sampled else np.max)(np.abs(values[each])) for each in windows])
+
+        def suprema(values: Floats) -> Floats:
+            return np.maximum(
+                np.maximum.accumulate(sizes(values)), np.abs(values[times <= horizons[0]]).max()
             )
 
-        def earlier(values: Floats) -> float:
-            return np.abs(values[times <= horizons[0]]).max()
+        stretch = horizons[-1] / setting.t_end * (1 + 1e-9)
+        missing = horizons[
+            ~np.isclose(horizons[:, None], times, rtol=1e-12, atol=0).any(1) & (not is_sampled)
+        ]
+        if is_sampled:
+            trend, gap = _by_exponent(measurement, sizes)
+        else:
+            trend, gap = _by_increments(measurement, sizes, suprema, count, stretch)
+        is_coupling = self.quantity == "coupling_constant"
+        logs = measurement.derived(lambda values: np.log(sizes(values) + 1e-300))
+        goal = np.log(EXPLOSION) + np.log(np.abs(history.value[times <= setting.t_end]).max() + 1e-200)
+        if logs.low[-1] > goal and _accelerates(measurement, sizes):
+            trend = Trend.EXPLODED
+        elif stretch < SHORTEST or (len(missing) and trend != Trend.STOPPED):
+            trend = Trend.UNCLEAR
+        elif trend == Trend.GROWING and is_coupling and wanders(*setting[:3]):
+            trend = Trend.WANDERING
 
-        judge = _by_exponent if is_sampled else _by_increments
-        verdict, gap = judge(measurement, constants, count)
-        longest = LONGEST if verdict == Verdict.INCONCLUSIVE else USUAL
-        # The coupling error of N particles saturates, so that their ladder would lose its limit.
-        if is_sampled and (verdict == Verdict.SUPPORTED or self.quantity == "coupling_constant"):
+        longest = USUAL if trend.verdict != Verdict.INCONCLUSIVE or is_sampled else LONGEST
+        if trend == Trend.EXPLODED:
+            longest = 0
+        elif is_coupling:  # The error of N particles saturates, so that their ladder would lose its limit.
             longest = SHORTEST
-        goes_on = count == len(times) and times[-1] < longest * setting.t_end * (1 - 1e-9)
-        if verdict == Verdict.REFUTED and horizons[-1] < SHORTEST * setting.t_end * (1 - 1e-9):
-            verdict = Verdict.INCONCLUSIVE
-        remarks = {
-            Verdict.SUPPORTED: "It has stopped growing.",
-            Verdict.REFUTED: "Its growth does not slow down.",
-        }
+        elif is_sampled and trend == Trend.STOPPED:
+            longest = SAMPLED
+        goes_on = count == len(times) and stretch < longest and not (len(missing) and stretch > USUAL)
+        # An exponential growth is taken just past its goal, since it would soon overflow.
+        pace = max(2 * (logs.value[3] - logs.value[2]), 1e-300)
+        factor = min(32 if stretch > USUAL else 4, 1.25 + max(goal - logs.value[3], 0) / pace)
         return Grown(
-            verdict,
+            trend.verdict,
             gap,
             horizons,
-            measurement.derived(constants),
+            measurement.derived(sizes if is_sampled else suprema),
             times[:count],
             history[:count],
-            excess=float(verdict == Verdict.REFUTED),
+            excess=float(trend.verdict == Verdict.REFUTED),
             labels=Labels(y_label=name_of(self.quantity)),
-            remark=remarks.get(verdict, "It has neither stopped growing nor kept its pace for long enough."),
-            wanted_times=np.setdiff1d(horizons, times),
-            wanted_horizon=4 * times[-1] if goes_on else None,
+            remark=trend.value,
+            is_final=trend == Trend.GROWING or stretch > LONGEST,
+            wanted_times=missing,
+            wanted_horizon=factor * times[-1] if goes_on else None,
         )
 
 
+def _count_resolved(times: Floats, history: Estimate, is_sampled: bool) -> int:
+    """Up to the last time whose four doublings are resolved. A long first step errs widely near its start."""
+    is_finite = np.logical_and.accumulate(np.isfinite(history.high + np.zeros(len(times))))
+    is_vague = history.margin > 0.1 * np.maximum.accumulate(np.abs(history.value)) + 1e-300
+    last_vague = np.maximum.accumulate(times * is_vague * (not is_sampled))
+    return int(np.flatnonzero(is_finite & (last_vague <= times / 16)).max(initial=0)) + 1
+
+
+def _accelerates(measurement: Measurement, sizes: Sizes) -> bool:
+    """Whether each doubling multiplies the quantity by more than the one before, as no power of t does."""
+    return bool(
+        np.all(measurement.derived(lambda values: np.diff(np.log(sizes(values) + 1e-300), 2)).low > 1)
+    )
+
+
 def _by_increments(
-    measurement: Measurement, constants: Callable[[Floats], Floats], count: int
-) -> tuple[Verdict, Estimate]:
+    measurement: Measurement, sizes: Sizes, suprema: Sizes, count: int, stretch: float
+) -> tuple[Trend, Estimate]:
     """A peak between two recorded times is as much an error of a supremum as those of the engine."""
     times, values = measurement.times[:count], np.abs(measurement.estimate.value[:count])
-    steps = measurement.derived(lambda values: np.diff(constants(values)))
     peaks = (
         np.maximum(values[:-1], values[1:]) + curves.rise_between(times, values, 0.0) * measurement.has_gaps
     )
     reached = np.zeros(len(measurement.times))
     reached[:count] = np.append(values[0], peaks)
-    sizes = constants(np.abs(measurement.estimate.value))[1:]
-    hidden = np.maximum(constants(reached)[1:] - sizes, 0) + 1e-9 * sizes
-    low, high = steps.low - hidden, steps.high + hidden
+
+    def increments(constants: Sizes) -> tuple[Floats, Floats, Estimate]:
+        steps = measurement.derived(lambda values: np.diff(constants(values)))
+        seen = constants(measurement.estimate.value)[1:]
+        hidden = np.maximum(constants(reached)[1:] - seen, 0) + 1e-9 * seen
+        return steps.low - hidden, steps.high + hidden, steps[-1]
+
+    # A growth counts even while it stays below an earlier peak.
+    low, high, last = increments(sizes)
     if np.all(low > 0) and np.all(low[1:] >= STEADY * high[:-1]):
-        is_slowing = high[2] / low[1] < (1 - SLOWING) * low[1] / high[0]
-        return Verdict.INCONCLUSIVE if is_slowing else Verdict.REFUTED, steps[-1]
+        # A power or a logarithm keeps the ratio of its increments. A factor exp(-r t) lowers it by 3 r T / 16.
+        slowing = np.abs(np.log([high[1] ** 2 / (low[0] * low[2]), low[1] ** 2 / (high[0] * high[2])])).max()
+        is_unchecked = stretch > USUAL and 16 / 3 * slowing / stretch < rules.NO_RATE
+        return Trend.UNCHECKED if is_unchecked else Trend.GROWING, last
+    if np.all(low > 0) and low[2] > SETTLING * high[1]:
+        return Trend.UNCLEAR, last
+    low, high, last = increments(suprema)
     has_stopped = np.all(low[1:] <= 0) and high[1:].sum() <= rules.RESOLUTION * values.max()
     slows = np.all((low[1:] <= 0) | (high[1:] <= SETTLING * low[:-1])) and high[-1] <= SETTLING * low[0]
-    return Verdict.SUPPORTED if has_stopped or slows else Verdict.INCONCLUSIVE, steps[-1]
+    return Trend.STOPPED if has_stopped or slows else Trend.UNCLEAR, last
 
 
-def _by_exponent(
-    measurement: Measurement, constants: Callable[[Floats], Floats], count: int
-) -> tuple[Verdict, Estimate]:
+def _by_exponent(measurement: Measurement, sizes: Sizes) -> tuple[Trend, Estimate]:
     def exponents(values: Floats) -> Floats:
-        sizes = constants(values) + 1e-300
-        logs = np.log2(sizes)
+        logs = np.log2(means := sizes(values) + 1e-300)
         late, early, slowing = (logs[3] - logs[1]) / 2, (logs[2] - logs[0]) / 2, np.diff(logs, 2)[-1]
-        return np.array([late, early, logs[3] - logs[2], slowing, sizes[3] / sizes[:2].max()])
+        return np.array([late, early, logs[3] - logs[2], slowing, means[3] / means[:2].max()])
 
     measured = measurement.derived(exponents)
     late, early, last, change, against_start = (measured[k] for k in range(5))
     # A relaxation begins with the exponent 1, and then lowers it.
     is_slowing = change.high < 0 or (change.value < 0 and last.value < 2 * STEEP)
     if late.low > STEEP and early.low > 0 and last.value > STEEP and not is_slowing:
-        return Verdict.REFUTED, late
-    is_flat = late.high < FLAT and late.low <= 0
-    return Verdict.SUPPORTED if is_flat or against_start.high < 0.5 else Verdict.INCONCLUSIVE, late
+        return Trend.GROWING, late
+    is_bounded = (late.high < FLAT and late.low <= 0) or against_start.high < 0.5
+    return Trend.STOPPED if is_bounded and last.low <= 0 else Trend.UNCLEAR, late

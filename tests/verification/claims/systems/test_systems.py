@@ -181,7 +181,7 @@ class Fading(Linear):
 def test_a_bound_is_uniform_if_its_constant_stops_growing(model, expected):
     finding = v.check(v.UniformInTime("variance"), model, G(0, 1), t_end=2, engine="moments")
     assert finding.verdict == expected
-    assert finding.evidence[0].numbers["horizon"] >= 128
+    assert finding.evidence[0].numbers["horizon"] >= 1024 or "exponentially" in str(finding)
     assert f"{finding.evidence[0].numbers['horizon']:.4g}" in str(finding)
 
 
