@@ -1,3 +1,4 @@
+import gc
 import os
 
 import hypothesis
@@ -5,6 +6,7 @@ import matplotlib
 from threadpoolctl import threadpool_limits
 
 matplotlib.use("agg")
+gc.set_threshold(100_000)  # As in the workers of `meanfield verify`.
 
 # The threads of XLA and BLAS wait for one another, so two workers that each use every core are slower than one.
 if (worker := os.environ.get("PYTEST_XDIST_WORKER")) and hasattr(os, "sched_setaffinity"):

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -72,6 +73,7 @@ def advance(system: System, state: PyTree, stops: Array, limits: Array) -> tuple
         The last state, the observations by stop, and the counts of rows written and of stops reached.
     """
     (count, budget), block = limits, getattr(system, "steps_per_block", 1)
+    observe = jax.jit(lambda state: system.observe(state), inline=True)  # Traced once, for both its uses.
 
     def on_the_way(state: PyTree, steps: Array, stop: Array) -> Array:
         return (state.clock < stop) & (steps < budget) & ~jnp.asarray(system.halted(state))
@@ -92,11 +94,11 @@ def advance(system: System, state: PyTree, stops: Array, limits: Array) -> tuple
             lambda inner: (system.step(inner[0], stops[index]), inner[1] + 1),
             (state, steps),
         )
-        rows = jax.tree.map(lambda row, value: row.at[index].set(value), rows, system.observe(state))
+        rows = jax.tree.map(lambda row, value: row.at[index].set(value), rows, observe(state))
         arrived = state.clock >= stops[index]
         return state, steps, rows, index + 1, arrived
 
-    shapes = jax.eval_shape(lambda state: system.observe(state), state)
+    shapes = observe.eval_shape(state)
     rows = jax.tree.map(lambda leaf: jnp.zeros((len(stops), *leaf.shape), leaf.dtype), shapes)
     state, _, rows, written, arrived = jax.lax.while_loop(
         lambda carry: (carry[3] < count) & carry[4], to_next_stop, (state, 0, rows, 0, True)
@@ -119,9 +121,8 @@ def one_step(system: System, state: PyTree) -> tuple[PyTree, PyTree]:
 
 def _on_device(state: PyTree) -> PyTree:
     """In the types that a chunk returns, so that the first chunk and the second share one trace."""
-    return jax.tree.map(
-        lambda leaf: jax.device_put(leaf) if isinstance(leaf, np.ndarray | np.generic) else leaf, state
-    )
+    on_host, rest = eqx.partition(state, lambda leaf: isinstance(leaf, np.ndarray | np.generic))
+    return eqx.combine(jax.device_put(on_host), rest)
 
 
 def march(

@@ -33,20 +33,22 @@ SECONDS_IF_COMPILED = 0.2
 """A run of no length that ends sooner has found its program, and then so will the other sizes."""
 
 
-def _monitors(quantity: Quantity, setting: Setting, allowed: Sequence[str]) -> dict[str, Monitor]:
+def _monitors(quantity: Quantity, setting: Setting, allowed: Sequence[str]) -> dict[str, Monitor | None]:
+    """The quantity alone, since each of the model's own monitors would have to be compiled for each size."""
+    left_out: dict[str, Monitor | None] = dict.fromkeys(setting.model.monitors())
     if str(quantity) in allowed:
-        return {}
+        return left_out
     if str(quantity) in PATHWISE:
         raise ValueError(
             f"quantity {quantity!r} does not fit this study, which takes a monitor or one of {allowed}."
         )
-    return {"quantity": monitor_for(quantity, setting.model)}
+    return left_out | {"quantity": monitor_for(quantity, setting.model)}
 
 
 def compile_together(runs: Sequence[Callable[..., object]]) -> None:
     """Make each run with `t_end=0`, side by side. Each size has its own program, and a compiler uses one core."""
-    if (threads := min(len(runs), cpu_limit())) > 1:
-        with ThreadPoolExecutor(threads) as pool:
+    if cpu_limit() > 1:
+        with ThreadPoolExecutor(len(runs)) as pool:
             # What one of them raises, the run itself will raise again.
             start = functools.partial(pool.submit, t_end=0, times=[0])
             if wait([start(runs[0])], SECONDS_IF_COMPILED).not_done:
@@ -62,17 +64,9 @@ class ParticleRuns:
     """
 
     def __init__(self, quantity: Quantity, setting: Setting, sizes: Sequence[int], replicas: int) -> None:
-        (self._model, self._law, self._t_end), self._quantity, self._smallest = (
-            setting[:3],
-            quantity,
-            sizes[0],
-        )
-        self._name, monitors = "quantity", _monitors(quantity, setting, ("coupling", *DISTANCES))
-        if isinstance(quantity, str) and quantity in (*self._model.monitors(), "means", "variances"):
-            self._name, monitors = (
-                quantity,
-                {},
-            )  # Recorded anyway, so studies of one model share their programs.
+        self._model, self._law, self._t_end = setting[:3]
+        self._quantity, self._smallest = quantity, sizes[0]
+        monitors = _monitors(quantity, setting, ("coupling", *DISTANCES))
         self._options: Options = {"t_end": self._t_end, "times": [self._t_end], "progress": False}
         self._options |= {"monitors": monitors, "replicas": replicas}
         needs_copies = str(quantity) in ("coupling", "joint_w1", "joint_w2")
@@ -90,14 +84,14 @@ class ParticleRuns:
     def errors(self, n: int, steps: int, draws: int, seed: int) -> Floats:
         """`(replicas,)`, against the limit of the same scheme: squared, except for distances."""
         run = self._run(n, steps, draws, seed)
-        return _errors(self._quantity, self._name, run, run if "copies" in run else self._limit(steps))
+        return _errors(self._quantity, run, run if "copies" in run else self._limit(steps))
 
 
-def _errors(quantity: Quantity, name: str, run: "xarray.Dataset", coupled: "xarray.Dataset") -> Floats:
+def _errors(quantity: Quantity, run: "xarray.Dataset", coupled: "xarray.Dataset") -> Floats:
     if quantity == "coupling":
         return run.coupling_error.values[:, -1]
     if str(quantity) not in DISTANCES:
-        gaps = run[name].values[:, -1] - coupled[f"limit_{name}"].values[-1]
+        gaps = run.quantity.values[:, -1] - coupled.limit_quantity.values[-1]
         return np.sum(gaps.reshape(len(gaps), -1) ** 2, axis=1)
     p, states = DISTANCES[str(quantity)], run.state.values
     if str(quantity).startswith("joint"):
@@ -135,12 +129,12 @@ def in_time_step(
     def final(steps: int) -> Floats:
         def compute() -> Floats:
             run = particles.simulate(model, law, dt=t_end / steps, draws_per_step=finest // steps, **shared)
-            return run.quantity.values[:, -1] if monitors else run.state.values
+            return run.quantity.values[:, -1] if "quantity" in monitors else run.state.values
 
         return kept.compute_once(f"seed {seed}, {steps} steps", compute).reshape(shared["replicas"], -1)
 
     gaps = np.array([final(count) - final(2 * count) for count in counts])
-    return gaps if monitors else np.sqrt(np.sum(gaps**2, axis=2, keepdims=True) / shared["n"])
+    return gaps if "quantity" in monitors else np.sqrt(np.sum(gaps**2, axis=2, keepdims=True) / shared["n"])
 
 
 def along_mean(gaps: Floats) -> Floats:
@@ -155,30 +149,30 @@ def in_cells(
     """Errors `(len(counts), 1)` against the exact flow if there is one, or else against twice the cells."""
     model, law, t_end = setting[:3]
     monitors = _monitors(quantity, setting, ("density",))
+    is_monitor = "quantity" in monitors
     options: Options = {"t_end": t_end, "times": [t_end], "monitors": monitors}
-    if not monitors and box is None:
+    if not is_monitor and box is None:
         raise ValueError("A study of the density needs box=, so that its grids can be compared cell by cell.")
-    exact = (
-        mf.exact_flow(model, law, **options)
-        if monitors and box is None and has_exact_flow(model, law, t_end)
-        else None
-    )
-
+    is_exact = is_monitor and box is None and has_exact_flow(model, law, t_end)
     solve = functools.partial(mf.solve, model, law, box=box, progress=False, **options)
-    needed = {*counts, *(2 * cells for cells in counts if exact is None)}
-    compile_together([functools.partial(solve, cells=cells) for cells in sorted(needed)])
+    flow = functools.partial(mf.exact_flow, model, law, **options)
+    needed = {*counts, *(2 * cells for cells in counts if not is_exact)}
+    compile_together(
+        [*(functools.partial(solve, cells=cells) for cells in sorted(needed)), *[flow] * is_exact]
+    )
+    exact = flow() if is_exact else None
 
     @functools.cache
     def final(cells: int) -> Floats:
         def compute() -> Floats:
             run = solve(cells=cells)
-            return run.quantity.values if monitors else run.density.values
+            return run.quantity.values if is_monitor else run.density.values
 
         return kept.compute_once(f"{cells} cells", compute)
 
     def error(cells: int) -> float:
         values, reference = final(cells), final(2 * cells) if exact is None else exact.quantity.values
-        if monitors:
+        if is_monitor:
             return float(np.linalg.norm(values - reference))
         finer = reference.reshape((cells, 2) * law.dim).mean(tuple(range(1, 2 * law.dim, 2)))
         return float(np.abs(values - finer).sum() / finer.sum())

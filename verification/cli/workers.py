@@ -6,6 +6,7 @@ has been begun, an idle process takes over the later half of the longest list th
 
 import contextlib
 import functools
+import gc
 import itertools
 import multiprocessing
 import os
@@ -142,6 +143,8 @@ def _prepare(cores: list[int], threads: int) -> None:
         os.sched_setaffinity(0, cores)
     os.environ["PJRT_NPROC"] = os.environ["OPENBLAS_NUM_THREADS"] = str(threads)  # For libraries yet to load.
     threadpool_limits(threads)
+    # Traces are millions of small objects, which the collector would otherwise walk again and again.
+    gc.set_threshold(100_000)
 
 
 def _end_with_parent() -> None:

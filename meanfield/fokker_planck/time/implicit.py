@@ -115,13 +115,13 @@ class ImplicitStepper:
         new = self.dynamics.packing.unpacked(t, packed(state.unknowns) + path.changes[-1])
         new = new._replace(masses=jax.tree.map(lambda masses: masses / masses.sum(), new.masses))
         after = state._replace(unknowns=new, dt=np.asarray(proposal))
-        return after._replace(roughness=signs.roughness, stiffness=signs.stiffness), path
+        return after._replace(roughness=signs.roughness[-1], stiffness=signs.stiffness[-1]), path
 
     def _attempt(self, state: SolverState, dt: float) -> tuple[Path, float, float, Signs]:
-        """The path, its error over the tolerance, how far it takes unstable modes, and the signs at its end."""
+        """The path, its error over the tolerance, how far it takes unstable modes, and the signs along it."""
         t, flat, scale = float(state.clock), np.asarray(packed(state.unknowns)), _units(state.unknowns)
-        rates, signs = self.dynamics.rates(t, flat)
-        rounding, tolerance = 1e-11 + 1e-15 * dt * float(signs.stiffness), float(step_tolerance(state))
+        (rates,), signs = self.dynamics.rates(t, flat[None])
+        rounding, tolerance = 1e-11 + 1e-15 * dt * float(signs.stiffness[0]), float(step_tolerance(state))
         products, inverse = self.dynamics.linearised(t, flat, SHIFT / dt, scale, rounding)
 
         def resolvent(b: Floats) -> Floats:
@@ -154,14 +154,12 @@ class ImplicitStepper:
         )
 
     def _rates_along(self, t: float, dt: float, states: Floats) -> tuple[Floats, Signs]:
-        """At even times of a step, and the signs at its end."""
-        rates, signs = zip(
-            *(self.dynamics.rates(t + dt * k / len(states), x) for k, x in enumerate(states, 1)), strict=True
-        )
+        """At even times of a step."""
+        rates, signs = self.dynamics.rates(t + dt * np.arange(1, len(states) + 1) / len(states), states)
         # The explicit method finds the time at which the grid stops holding the law.
-        if any(sign.must_move or not sign.roughness.max() <= ROUGHEST for sign in signs):
+        if signs.must_move.any() or not signs.roughness.max() <= ROUGHEST:
             raise Unsolved("The law outgrows the grid.")
-        return np.array(rates), signs[-1]
+        return rates, signs
 
 
 def positive(u: Unknowns) -> Unknowns:

@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from numpy.typing import ArrayLike
 
 from meanfield.core.model import populations_of
 from meanfield.core.state import Values
@@ -19,10 +20,11 @@ from meanfield.runtime.compilation import compiled
 
 DENSE_UP_TO = 400
 MOST_COLUMNS_PER_CALL = 136
+MOST_STATES = 6
 
 
 class Signs(NamedTuple):
-    """What the step control reads off a state."""
+    """What the step control reads off states, along a first axis."""
 
     stiffness: Values
     roughness: Values
@@ -74,10 +76,13 @@ class Dynamics:
             return False
         return True
 
-    def rates(self, t: float, flat: Floats) -> tuple[Floats, Signs]:
-        result = np.asarray(self._rates(np.append(flat, t)))
-        size = len(flat)
-        return result[:size], Signs(result[size], result[size + 2 :], result[size + 1] > 0)
+    def rates(self, times: ArrayLike, states: Floats) -> tuple[Floats, Signs]:
+        """For up to `MOST_STATES` rows in one call, which on a small grid costs more than its arithmetic."""
+        count, size = states.shape
+        points = np.full((MOST_STATES, size + 1), np.nan)
+        points[:count, :size], points[:count, size] = states, times
+        result = np.asarray(self._rates(points))[:count]
+        return result[:, :size], Signs(result[:, size], result[:, size + 2 :], result[:, size + 1] > 0)
 
     def linearised(
         self, t: float, flat: Floats, shift: float, scale: Floats, tolerance: float
@@ -137,11 +142,20 @@ def _derivative(owner: Owner, t: Array, flat: Array) -> tuple[Array, Array]:
     return jnp.asarray(packed(change)), jnp.stack([move.stiffness for move in moves]).max()
 
 
-def _rates(owner: Owner, point: Array) -> Array:
-    """With the `Signs` appended. `point` ends in the time: each array that crosses to the device costs more."""
-    rates, stiffness = _derivative(owner, point[-1], point[:-1])
-    roughness, must_move = owner[0].examine(Packing.of(owner[1]).unpacked(point[-1], point[:-1]))
-    return jnp.hstack([rates, stiffness, must_move, roughness])
+def _rates(owner: Owner, points: Array) -> Array:
+    """With the `Signs` appended. Each row ends in its time, or in NaN if it is unused.
+
+    One array carries it all, since each that crosses to the device costs more.
+    """
+
+    def fill(row: Array, table: Array) -> Array:
+        t, flat = points[row, -1], points[row, :-1]
+        rates, stiffness = _derivative(owner, t, flat)
+        roughness, must_move = owner[0].examine(Packing.of(owner[1]).unpacked(t, flat))
+        return table.at[row].set(jnp.hstack([rates, stiffness, must_move, roughness]))
+
+    empty = jnp.zeros((len(points), points.shape[1] + 1 + len(owner[1].axes())))
+    return jax.lax.fori_loop(0, jnp.isfinite(points[:, -1]).sum(), fill, empty)
 
 
 def _products(owner: Owner, point: Array, rows: Array) -> Array:
