@@ -20,8 +20,12 @@ from verification.statistics.intervals import Estimate
 
 FARTHEST = 1e6
 """The window is lengthened to this multiple of the quantity's own time scale, if the engine can."""
+REMOTE = 1e30
+"""If that leaves the claim open, an exact engine goes on to this multiple, and log t takes the place of t."""
 SWEPT = 4096
 """The ratio of the times between which an exponent must not have turned round."""
+UNSEEN = 4
+"""Multiplies a drift in log t that shows no trend, as between peaks. It may keep 0.8 of its size at each doubling."""
 FLAT = 1e-3
 """A quantity decays like no power if the exponent 0 fits, and none below minus this."""
 
@@ -61,7 +65,9 @@ class PowerLaw(FlowClaim):
         if (window := asymptotic_rate(times, history, measurement.derived, 0, 0, np.log)) is None:
             return decay.without_window(measurement, setting)
         is_past, scale = decay.is_past_its_transient(measurement, setting, window)
-        if (
+        if remote := _remote_window(measurement, scale):
+            window = remote
+        elif (
             swing := _swing(measurement, max(window.end / SWEPT, 16 * scale), window.end)
         ) > window.rate.drift:
             window = window._replace(rate=dataclasses.replace(window.rate, drift=swing))
@@ -71,9 +77,8 @@ class PowerLaw(FlowClaim):
         if not is_past:
             verdict, remark = Verdict.INCONCLUSIVE, "The window ends before the quantity's first motion does."
         else:
-            verdict, remark = _verdict(
-                over, window, given, relation, 10 * precision_of(setting, power) * size
-            )
+            judge = _remote_verdict if remote else _verdict
+            verdict, remark = judge(over, window, given, relation, 10 * precision_of(setting, power) * size)
         drawn = power if verdict.affirms and relation == "equals" else measured
         inside = (times >= window.start) & (times <= window.end) & is_resolved(history)
         excess = np.clip((over.low if verdict == Verdict.REFUTED else over.high) / size, -1, 1)
@@ -83,6 +88,10 @@ class PowerLaw(FlowClaim):
             # Exponential growth multiplies the exponent with the horizon, and would overflow.
             factor = min(32 if error < 1e-6 else 4, 2 * _steepest(size) / max(measured, 1))
             horizon = factor * times[-1] if factor > 1.5 else None
+        elif error is not None and error < 1e-6 and (is_open or verdict == Verdict.INCONCLUSIVE):
+            # The quantity must stay within the range of floating point, and so must its square.
+            farthest = scale * REMOTE ** min(1, 4 / max(abs(measured), 1))
+            horizon = farthest if farthest > 1e3 * times[-1] else None
         return Scaled(
             verdict,
             gap,
@@ -99,6 +108,21 @@ class PowerLaw(FlowClaim):
             is_final=times[-1] >= FARTHEST * scale,
             wanted_horizon=horizon,
         )
+
+
+def _remote_window(measurement: Measurement, scale: float) -> Window | None:
+    """The exponent as an exponential rate in s = log(t / scale), if the quantity is resolved far enough.
+
+    A factor (log t)^k is then algebraic, and an oscillation in log t is periodic, so the rules for a rate apply.
+    """
+    with np.errstate(divide="ignore"):
+        logs, shortest = np.log(measurement.times / scale), 2 * np.log(FARTHEST)
+    window = asymptotic_rate(logs, measurement.estimate, measurement.derived, 0, shortest)
+    if window is None or window.end < 0.9 * shortest:
+        return None
+    if not window.trend and window.rate.drift > FLAT:
+        window = window._replace(rate=dataclasses.replace(window.rate, drift=UNSEEN * window.rate.drift))
+    return window._replace(start=scale * np.exp(window.start), end=scale * np.exp(window.end))
 
 
 def _swing(measurement: Measurement, start: float, end: float) -> float:
@@ -149,3 +173,14 @@ def _verdict(
     if verdict == Verdict.SUPPORTED and is_tight and (power is None or not window.has_settled):
         return Verdict.INCONCLUSIVE, "The exponent still drifts, as it would under a factor log t."
     return verdict, ""
+
+
+def _remote_verdict(
+    over: Estimate, window: Window, power: float | None, relation: Relation, rounding: float
+) -> tuple[Verdict, str]:
+    """The same on a window in log t, where a drift that does not settle is slower than that of any logarithm."""
+    if not window.has_settled:
+        return Verdict.INCONCLUSIVE, "The exponent has not settled in the longest window that is resolved."
+    # Here the drift under a factor log t does settle, and so do peaks, but it stays of the order 1 / log t.
+    is_steady = not window.creeps and window.rate.drift < FLAT * abs(power or 1)
+    return _verdict(over, window._replace(has_settled=is_steady, slows=True), power, relation, rounding)

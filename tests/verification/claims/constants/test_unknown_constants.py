@@ -69,8 +69,8 @@ class Fading(mf.Model):
         (Fading(2 / 3), {}, FALSE),
         (Fading(-1, extra=1), {"at_most": -0.9}, TRUE),
         (Fading(-1, extra=1), {"equals": -1.1}, FALSE),
-        (Fading(-1, logs=1), {"at_most": -1}, OPEN),
-        (Fading(-1, logs=1), {"equals": -1}, OPEN),
+        (Fading(-2, logs=1), {"at_most": -2}, OPEN),
+        (Fading(-2, logs=1), {"equals": -2}, TRUE),
         (Fading(0, logs=-1), {}, OPEN),
         (Linear(sigma=0.5), {}, FALSE),
         (Herd(), {"at_most": -3}, TRUE),
@@ -80,6 +80,28 @@ class Fading(mf.Model):
 )
 def test_power_laws(model, claim, expected):
     assert [verdict(v.PowerLaw("variance", **claim), model, G(0, 1), t) for t in (1e-3, 2)] == [expected] * 2
+
+
+class Waving(Fading):
+    """With s = log(1 + t), the variance is exp(power s + sin(0.6 s) / 6 + extra sqrt(1 + s)) (1 + s / 30)^logs."""
+
+    def drift(self, t, z, field):
+        s = jnp.log1p(t)
+        slow = self.logs / (30 + s) + self.extra / 2 / jnp.sqrt(1 + s)
+        return (self.power + jnp.cos(0.6 * s) / 10 + slow) / (2 + 2 * t) * z
+
+
+@pytest.mark.parametrize(
+    ("model", "claim", "expected"),
+    [
+        (Waving(-1.0), {"at_most": -1}, TRUE),
+        (Waving(-1.0), {"at_most": -1.01}, FALSE),
+        (Waving(-1.0, logs=1.0), {"at_most": -1}, OPEN),
+        (Waving(0.7, logs=-1.0, extra=0.6), {"equals": 0.7}, OPEN),
+    ],
+)
+def test_a_power_law_that_oscillates_in_log_t(model, claim, expected):
+    assert verdict(v.PowerLaw("variance", **claim), model, G(0, 1), 1, engine="moments") == expected
 
 
 def test_the_prefactor_of_a_power_law():
