@@ -17,8 +17,9 @@ from meanfield.runtime.arguments import Floats, finite_array, number, one_of, wh
 from meanfield.runtime.checkpoints import Location, StudyCheckpoint
 from meanfield.runtime.errors import NoExactFlow
 from verification.claims import study_runs
-from verification.claims.quantities import Quantity, name_of
+from verification.claims.quantities import Quantity, monitor_for, name_of
 from verification.claims.slopes import claimed_order, doubling, judge_slope, optional_relation, step_error
+from verification.claims.systems import moment_studies
 from verification.core.claim import Claim, Constant, Setting, on_its_engine, setting_for
 from verification.core.finding import Evidence, Verdict
 from verification.core.readings import Reading, Unread
@@ -33,6 +34,8 @@ HIDDEN = {"n": 0.2, "dt": 0.1, "cells": 0.1}
 """The largest error of a supported slope, as a share of it. Slopes in N carry logarithms and a bias of order N* / N."""
 WORK = 3e8
 """The default budget, in coordinates times steps."""
+WEAK_EFFORT = 8
+"""Multiplies it for a weak order, whose error shrinks like the square of its noise."""
 STEPS, REPLICAS, FEWEST_REPLICAS = 16, 64, 256
 
 Level = Callable[[int], float]
@@ -42,6 +45,8 @@ Level = Callable[[int], float]
 @dataclasses.dataclass
 class ConvergenceRate(Claim):
     """The error of `quantity` at `t_end` is proportional to size ** p, as `vary` is refined.
+
+    In N, a monitor's error is computed without sampling if the moments close.
 
     Args:
         quantity: a monitor or its name. In N its error is squared, and these are known too: "coupling", "w1"
@@ -80,11 +85,29 @@ class ConvergenceRate(Claim):
 
     def evidence(self, setting: Setting) -> list[Evidence]:
         engine = "grid" if one_of("vary", self.vary, AXES) == "cells" else "particles"
-        return on_its_engine(self, setting, engine, lambda: worded(self._confirmed(setting), engine))
+        is_monitor_in_n = self.vary == "n" and str(self.quantity) not in study_runs.PATHWISE
+        # A checkpoint keeps the runs of particles, so whoever gives one expects them.
+        if is_monitor_in_n and not setting.engines and self.checkpoint is None:
+            reading = self._confirmed(setting, is_exact=True)
+            if reading.verdict != Verdict.INCONCLUSIVE:
+                return [worded(reading, "moments")]
 
-    def _confirmed(self, setting: Setting) -> Reading:
+        def on(name: str) -> Evidence:
+            return worded(self._confirmed(setting, is_exact=name == "moments"), name)
+
+        asked = [each if isinstance(each, str) else each.name for each in setting.engines]
+        return [
+            on(name) if is_monitor_in_n and name == "moments" else evidence
+            for name, evidence in zip(
+                asked or [engine], on_its_engine(self, setting, engine, lambda: on(engine)), strict=True
+            )
+        ]
+
+    def _confirmed(self, setting: Setting, is_exact: bool) -> Reading:
         """An order does not depend on the horizon, but the sizes at which it shows do, often exponentially."""
-        reading, is_fixed = self._read(setting), self.vary != "n" and self.sizes is not None
+        effort = WEAK_EFFORT if self.vary == "dt" and self.quantity != "paths" else 1
+        reading = self._read(setting._replace(budget=effort * setting.budget), is_exact)
+        is_fixed = self.vary != "n" and self.sizes is not None
         is_long = self.vary == "dt" or (self.vary == "n" and setting.t_end > 2)
         is_doubtful = reading.verdict == Verdict.REFUTED or (reading.verdict == Verdict.SUPPORTED and is_long)
         if is_fixed or not (is_doubtful and setting.confirm):
@@ -92,13 +115,15 @@ class ConvergenceRate(Claim):
         # On paths a term of lower order gains on the others in proportion to 1 / t_end.
         shortening = 1 if self.vary == "cells" else 1024 if self.quantity == "paths" else 16
         early = setting._replace(t_end=setting.t_end / shortening, seed=setting.seed + 2**32)
-        second = dataclasses.replace(self, checkpoint=None)._read(early, finer=True)
+        if reading.verdict == Verdict.REFUTED:
+            early = early._replace(budget=effort * setting.budget)
+        second = dataclasses.replace(self, checkpoint=None)._read(early, is_exact, finer=True)
         if (second.verdict == Verdict.REFUTED) == (reading.verdict == Verdict.REFUTED):
             return reading
         remark = "A shorter horizon or finer grids give another slope, so these sizes may be pre-asymptotic."
         return dataclasses.replace(reading, verdict=Verdict.INCONCLUSIVE, remark=remark, is_final=True)
 
-    def _read(self, setting: Setting, finer: bool = False) -> Reading:
+    def _read(self, setting: Setting, is_exact: bool, finer: bool = False) -> Reading:
         (slope, relation), claim = claimed_order(self, setting.model, self.vary != "dt"), self
         for engine in setting.engines:
             if isinstance(engine, Grid | Particles):
@@ -108,18 +133,14 @@ class ConvergenceRate(Claim):
             claim = dataclasses.replace(claim, sizes=[3 * cells // 2 for cells in _first_cells(setting.law)])
         slack, hidden = (share * abs(slope or 1) for share in (self.tolerance or 0, HIDDEN[self.vary]))
         try:
-            studies = claim.studies(setting, level_at)
+            studies = claim._of_moments(setting) if is_exact else claim.studies(setting, level_at)
             return judge_slope(studies, slope, slack, hidden, name_of(self.quantity), relation)
-        except mf.NumericalError as error:
+        except (mf.NumericalError, NoExactFlow) as error:
             return Unread.because(str(error))
 
     def studies(self, setting: Setting, level: Level) -> Iterator[Study]:
         """Studies with twice the replicas each time, until the budget ends."""
-        number("t_end", setting.t_end, above=0)
-        if self.sizes is not None and len(np.unique(finite_array("sizes", self.sizes))) < 3:
-            raise ValueError(
-                f"sizes must hold at least 3 different values, to show a straight line; got {self.sizes}."
-            )
+        self._validate(setting)
         method = {"n": self._in_particles, "dt": self._in_time_step, "cells": self._in_cells}
         identity = {name: getattr(self, name) for name in ("quantity", "vary", "sizes", "n", "scheme", "box")}
         identity |= {name: getattr(setting, name) for name in ("model", "law", "t_end", "seed")}
@@ -128,6 +149,18 @@ class ConvergenceRate(Claim):
             for result in method[one_of("vary", self.vary, AXES)](setting, level, kept):
                 kept.flush()
                 yield result
+
+    def _validate(self, setting: Setting) -> None:
+        number("t_end", setting.t_end, above=0)
+        if self.sizes is not None and len(np.unique(finite_array("sizes", self.sizes))) < 3:
+            raise ValueError(
+                f"sizes must hold at least 3 different values, to show a straight line; got {self.sizes}."
+            )
+
+    def _of_moments(self, setting: Setting) -> Iterator[Study]:
+        self._validate(setting)
+        monitor = monitor_for(self.quantity, setting.model)
+        yield moment_studies.study_of_moments(monitor, setting, self._counts(moment_studies.SIZES))
 
     def _counts(self, default: Sequence[int]) -> list[int]:
         return sorted(

@@ -93,8 +93,10 @@ def _room(study: Study, slow_bias: float = SLOW_BIAS) -> float:
 def _on_order(study: Study, slope: float, tolerance: float, hidden: float) -> Verdict:
     """Support needs the interval to lie within `tolerance + hidden` of the slope, and to hold no simpler order."""
     over = rules.violation(_gap(study, slope), "equals", tolerance)
-    is_simplest = not _holds_simpler_order(study.estimate, slope)
-    verdict = rules.verdict_on(over, hidden if is_simplest else rules.RESOLUTION * abs(slope), 1e-9)
+    if _holds_simpler_order(_gap(study, 0), slope):
+        # Any biased slope equals some number, so the bias must be small too, unless a tolerance allows for it.
+        hidden = rules.RESOLUTION * abs(slope) - (0 if tolerance else _room(study))
+    verdict = rules.verdict_on(over, hidden, 1e-9)
     # A bend that hides in the noise can carry the order -1 to -1.01.
     half = np.round(2 * slope) / 2
     if verdict == Verdict.SUPPORTED and tolerance + 1e-6 < abs(half - slope) < FLAT:
@@ -114,9 +116,10 @@ def _on_one_side(study: Study, slope: float, relation: Relation, tolerance: floa
     if over.high < -_room(study):
         return Verdict.SUPPORTED
     half = np.round(2 * study.slope) / 2
-    is_implied = rules.violation(Estimate(half - slope), relation, tolerance).value <= 0
+    # The order need not be that half, so what could hide in its support must not cross the claimed slope.
+    spare = -float(rules.violation(Estimate(half - slope), relation, tolerance).value) - BENDS * study.bend
     verdicts = [_on_order(study, slope, tolerance, hidden)]
-    verdicts += [_on_order(study, half, 0, hidden)] if is_implied else []
+    verdicts += [_on_order(study, half, 0, min(hidden, spare))] if spare > 0 else []
     return Verdict.SUPPORTED if Verdict.SUPPORTED in verdicts else Verdict.INCONCLUSIVE
 
 

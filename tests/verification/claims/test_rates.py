@@ -91,6 +91,39 @@ def test_one_sided_and_unknown_orders(error, claim, expected):
     assert v.check(claim).verdict == expected
 
 
+@pytest.mark.parametrize(
+    ("order", "weight", "lower", "claimed"), [(-0.95, 2.75, 0.56, -0.965), (-2, 2.4, 0.62, -2.055)]
+)
+def test_a_second_term_supports_no_false_bound_on_a_sampled_order(order, weight, lower, claimed):
+    def errors(setting, n, seed, substeps):
+        return n**order * (1 + weight * n**-lower) * np.random.default_rng([seed, n]).chisquare(100, 256)
+
+    claim = v.Slope(errors, (64, 256, 1024), at_most=claimed)
+    assert TRUE not in {v.check(claim, seed=seed, budget=0.25).verdict for seed in range(5)}
+
+
+def squared_mean(model, t, mu):
+    return mu.mean()[0] ** 2
+
+
+@pytest.mark.parametrize(
+    ("quantity", "mean", "slope", "expected"),
+    [
+        ("variance", 1, -1, TRUE),
+        ("variance", 1, -1.01, FALSE),
+        (squared_mean, 1, -1, TRUE),
+        (squared_mean, 0, -2, TRUE),  # The delta method's first term vanishes.
+    ],
+)
+def test_closed_moments_give_an_order_in_n_without_sampling(quantity, mean, slope, expected):
+    (evidence,) = v.check(v.ConvergenceRate(quantity, equals=slope), Herd(), G(mean, 1), t_end=1).evidence
+    assert (evidence.engine, evidence.verdict) == ("moments", expected)
+
+
+def test_moments_that_cancel_give_no_order_in_n():
+    assert verdict(v.ConvergenceRate("means", equals=-1), Herd(), G(1e5, 1), 1, engine="moments") == OPEN
+
+
 def read_curve(claim, curve, t_end, error):
     """The verdict on a known curve, as an engine would give it that has this error and cannot go further."""
     times = np.linspace(0, t_end, 257)

@@ -55,7 +55,7 @@ class TestTheMostExactEngineDecides:
     @pytest.mark.parametrize(
         "claim",
         [
-            v.ConvergenceRate("variance", equals=-1),
+            v.ConvergenceRate("coupling", equals=-1),
             v.OnTwoGrids(lambda setting, cells: (0, 1, 1)),
             v.Slope(lambda setting, n, seed, substeps: np.array([1, 2]) / n, (1, 2, 4), equals=-1),
         ],
