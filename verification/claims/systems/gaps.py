@@ -10,7 +10,7 @@ import meanfield as mf
 from meanfield.core.model import kinds_of, prepare_model, space_of
 from meanfield.core.species import Start, paired
 from meanfield.core.terms import CommonNoise
-from meanfield.monitors.divergences import SHARES, transport_description, transport_distance
+from meanfield.monitors.divergences import SCORES, SHARES, transport_description, transport_distance
 from meanfield.runtime.arguments import Floats
 from meanfield.runtime.compilation import compiled
 from meanfield.runtime.precision import in_float64
@@ -100,17 +100,34 @@ class WassersteinGap(_Gap):
         def distance(times: Floats, histories: Histories) -> Floats:
             one, other = (histories[key][recorded] for key in flows)
             if law.dim == 1:
-                return np.sqrt((one - other) ** 2 @ SHARES)
+                return _on_the_line(one, other)
             padded = (
                 np.resize(part, (2 ** len(times).bit_length(), *part.shape[1:])) for part in (one, other)
             )
             return np.asarray(between(*padded))[: len(times)]
 
         runs = {
-            key: Run(*flow, t_end, {recorded: transport_description}, is_of_limit=True)
-            for key, flow in flows.items()
+            key: Run(*flow, t_end, {recorded: _description}, is_of_limit=True) for key, flow in flows.items()
         }
         return Experiment(runs, distance)
+
+
+def _description(model: mf.Model, t: jax.Array, mu: mf.Measure) -> jax.Array:
+    """Error bars move every recorded number, so a Gaussian on the line records only its mean ± its deviation."""
+    if mu.dim == 1 and mu.is_gaussian:
+        return mu.quantiles(np.array([-1.0, 1.0]))
+    return transport_description(model, t, mu)
+
+
+def _on_the_line(one: Floats, other: Floats) -> Floats:
+    """W2 at each time. A Gaussian's quantiles are linear in the score, so two of them give all the others."""
+    if one.shape[1] == other.shape[1] == 2:
+        return np.sqrt(np.mean((one - other) ** 2, axis=1))
+    one, other = (
+        part @ np.array([1 - SCORES, 1 + SCORES]) / 2 if part.shape[1] == 2 else part for part in (one, other)
+    )
+    gap = one - other
+    return np.sqrt(np.square(gap, out=gap) @ SHARES)
 
 
 def _between_gaussians(_: object, one: jax.Array, other: jax.Array) -> jax.Array:
