@@ -1,5 +1,6 @@
 """The claim that a quantity is proportional to a power of a parameter."""
 
+import contextlib
 import dataclasses
 from collections.abc import Sequence
 
@@ -13,11 +14,18 @@ from verification.claims.quantities import Quantity, history_of, name_of
 from verification.claims.slopes import HIDDEN, claimed_order, judge_slope
 from verification.core.claim import Constant, Setting
 from verification.core.experiment import Experiment, Histories, Measurement
-from verification.core.finding import Verdict
+from verification.core.finding import Evidence, Verdict
 from verification.core.readings import Reading
+from verification.engines.choice import engine_for
+from verification.engines.judging import on_each
+from verification.report.wording import worded
 from verification.statistics.decay_rates import is_resolved
 from verification.statistics.error_bars import SAFETY, SLOWEST
 from verification.statistics.studies import Study
+
+EXACT = ("moments", "exact")
+MOST_SHIFTS = 4
+"""How often an exact engine moves the values towards the limit, each time by the ratio of the last to the first."""
 
 
 @dataclasses.dataclass
@@ -27,7 +35,8 @@ class Order(FlowClaim):
     Args:
         quantity: such as a `PathGap`, or the `Supremum` of one.
         parameter: the name of one of the model's, or "n" for the number of particles.
-        values: four or more in a roughly geometric sequence, listed towards the limit.
+        values: four or more in a roughly geometric sequence, listed towards the limit. An exact engine
+            continues the sequence, until two stretches of it give the same verdict.
         equals, at_least, at_most: the claim on p. An error O(m) as m tends to 0 is `at_least=1`, and one of O(1 / N)
             is `at_most=-1`. With none, the quantity tends to 0 like some power.
         tolerance: a slack of p.
@@ -55,6 +64,34 @@ class Order(FlowClaim):
 
     def describe(self) -> str:
         return f"Order of the {name_of(self.quantity)} in {self.parameter}"
+
+    @np.errstate(all="ignore")
+    def evidence(self, setting: Setting) -> list[Evidence]:
+        """Two corrections can cancel in the bend at some values, so an exact engine's verdict must last to the next."""
+        first = super().evidence(setting)
+        if len(first) > 1 or (name := first[0].engine) not in EXACT:
+            return first
+        engine = engine_for(setting.engines[0] if setting.engines else name)
+        claim, verdict, unconfirmed = self, first[0].verdict, first
+        # A model may reject values that its author did not give.
+        with contextlib.suppress(ValueError):
+            for _ in range(MOST_SHIFTS):
+                earlier, claim = claim, claim._shifted()
+                ((_, nearer),) = on_each(claim, setting._replace(confirm=False), [engine])
+                if nearer.verdict == verdict != Verdict.INCONCLUSIVE:
+                    return first if earlier is self else FlowClaim.evidence(earlier, setting)
+                if nearer.verdict == Verdict.INCONCLUSIVE and not nearer.is_final:
+                    break  # The engine's own errors have taken over.
+                verdict = nearer.verdict
+                if first[0].verdict != Verdict.INCONCLUSIVE:
+                    remark = "Values that lie nearer to the limit do not confirm the order at those given."
+                    doubt = Reading(Verdict.INCONCLUSIVE, nearer.gap, remark=remark, is_final=True)
+                    unconfirmed = [worded(doubt, name)]
+        return unconfirmed
+
+    def _shifted(self) -> "Order":
+        values = [float(value * self.values[-1] / self.values[0]) for value in self.values]
+        return dataclasses.replace(self, values=[round(v) if self.parameter == "n" else v for v in values])
 
     def experiment(self, setting: Setting) -> Experiment:
         def at(value: float) -> Experiment:
@@ -93,12 +130,16 @@ class Order(FlowClaim):
         # The changes that are still to come are summed as a geometric series, on the side of the last one.
         rest = SAFETY * late * max(1, ratio / (1 - ratio)) / 2
         slope = measured[2].centred_at(measured.value[2] + np.sign(measured.value[1]) * rest * (late > noise))
-        study = Study(self.parameter, np.exp(logs), np.abs(last.value)[:, None], slope, bend=rest)
+        # Near the limit a logarithm bends the line so little that the errors of an exact run may hide it.
+        hidden_bend = 0.0 if measured[1].sampling else float(measured.margin[1])
+        errors, bend = np.abs(last.value)[:, None], max(rest, hidden_bend)
+        study = Study(self.parameter, np.exp(logs), errors, dataclasses.replace(slope, drift=bend), bend=bend)
         order, relation = claimed_order(self, setting.model, is_falling=bool(logs[-1] > logs[0]))
         reading = judge_slope([study], order, self.tolerance, HIDDEN, name_of(self.quantity), relation)
-        # The order is decided among halves and quarters, so no finer run is needed for support.
-        return (
-            dataclasses.replace(reading, excess=min(reading.excess, 0))
-            if reading.verdict.affirms
-            else reading
+        return dataclasses.replace(
+            reading,
+            # The order is decided among halves and quarters, so no finer run is needed for support.
+            excess=min(reading.excess, 0) if reading.verdict.affirms else reading.excess,
+            # Every engine would find the same bend.
+            is_final=bool(slope.margin < rest / 10),
         )

@@ -151,10 +151,44 @@ def test_the_order_of_a_gap_in_a_parameter(order, expected):
     assert verdict(claim, Linear(), G(1, 1), t_end=1, engine="moments") == expected
 
 
-def test_an_order_that_has_not_settled_decides_nothing():
+def test_an_order_that_has_not_settled_is_followed_towards_the_limit():
     """The gap is (rate + 0.01)² to leading order, so that its order falls from 2 to 0."""
     claim = v.Order(v.PathGap(model=Linear(rate=-0.01)), "rate", [0.32, 0.16, 0.08, 0.04], at_most=0.5)
-    assert verdict(claim, Linear(), G(1, 1), t_end=0.1, engine="moments") == "inconclusive"
+    assert verdict(claim, Linear(), G(1, 1), t_end=0.1, engine="moments") == "supported"
+
+
+class Pushed(Linear):
+    """From 0, its mean is proportional to push (1 + 30 push) (1 - log push)^logs."""
+
+    push: float = 1.0
+    logs: float = 0.0
+
+    def drift(self, t, z, field):
+        return self.push * (1 + 30 * self.push) * (1 - jnp.log(self.push)) ** self.logs - z
+
+
+@pytest.mark.parametrize(
+    ("logs", "order", "expected"),
+    [
+        (0.0, {"at_least": 1.02}, "refuted"),
+        (0.0, {"at_most": 1.02}, "supported"),
+        (1.0, {"equals": 0.95}, "inconclusive"),
+        (1.0, {"at_least": 0.98}, "inconclusive"),
+    ],
+)
+def test_nearer_values_remove_a_second_power_but_no_logarithm(logs, order, expected):
+    claim = v.Order("means", "push", [0.08, 0.04, 0.02, 0.01], **order)
+    assert verdict(claim, Pushed(logs=logs), G(0, 1), t_end=1, engine="moments") == expected
+
+
+def test_w2_between_a_gaussian_and_a_law_that_is_not_known_to_be_one():
+    times, histories = np.array([0, 0.1]), {}
+    for other in (G(1, 4), mf.Mixture([0.5, 0.5], [G(1, 4), G(1, 4)])):
+        runs, distance = v.WassersteinGap(law=other).experiment("gap", Linear(), G(0, 1), 0.1)
+        for key, run in runs.items():
+            flow = mf.exact_flow(run.model, run.law, t_end=0.1, times=times, monitors=run.monitors)
+            histories[key] = {name: flow[name].values for name in run.monitors}
+        assert distance(times, histories)[0] == pytest.approx(2**0.5, rel=1e-9)
 
 
 class Fading(Linear):
