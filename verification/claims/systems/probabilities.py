@@ -11,8 +11,9 @@ from verification.core import rules
 from verification.core.claim import Setting
 from verification.core.experiment import Experiment, Measurement, Record
 from verification.core.finding import Verdict
-from verification.core.readings import Labels, Reading, Relation
+from verification.core.readings import Compared, Labels, Reading, Relation
 from verification.engines.sampling_limits import UNSEEN_HITS
+from verification.statistics.intervals import Estimate
 
 
 def chance_that_it_holds(
@@ -56,10 +57,20 @@ def read_chance(measurement: Measurement, probability: float) -> Reading:
     if not 0 < number("probability", probability) <= 1:
         raise ValueError(f"probability must lie in (0, 1]; got {probability!r}.")
     chance = measurement.estimate[:, None]
-    gap = chance.centred_at(chance.value - probability)
-    reading = rules.compare(
-        measurement.times, chance, gap, "at_least", size=np.full(gap.value.shape, probability)
-    )
+
+    def compared(times: Floats, measured: Estimate) -> Compared:
+        gap = measured.centred_at(measured.value - probability)
+        return rules.compare(times, measured, gap, "at_least", size=np.full(gap.value.shape, probability))
+
+    reading = compared(measurement.times, chance)
+    if measurement.doubt is None:
+        # The chance can only fall, so the last time decides alone, and need not share its level with the others.
+        end = measurement.derived(lambda values: values[-1])
+        chance = dataclasses.replace(chance, sampling=np.vstack([chance.sampling[:-1], end.sampling]))
+        last = compared(measurement.times[-1:], chance[-1:])
+        reading = dataclasses.replace(
+            last, x=reading.x, measured=chance[:, 0], claimed=reading.claimed, at=len(reading.x) - 1
+        )
     reading = dataclasses.replace(reading, labels=Labels(y_label="probability that it has held so far"))
     if probability == 1 and reading.verdict == Verdict.SUPPORTED and chance.value.min() < 1:
         remark = "A few paths violate it, but too few to rule out an error of the computation."
