@@ -70,6 +70,24 @@ def test_keller_segel_keeps_its_virial_identity_until_it_blows_up_on_the_grid():
     assert error(4, 0.5) < 1e-3
 
 
+def test_a_coarse_grid_tells_a_slow_blow_up_from_a_lack_of_cells():
+    def error(model):
+        with pytest.raises(mf.NumericalError, match="narrower than a cell") as caught:
+            mf.solve(model, PLANE, t_end=5, cells=32)
+        return caught.value
+
+    # The variance would reach 0 at t = 2, and 64 cells in a box give 1.57.
+    assert 1.3 < error(mf.KellerSegel(10 * np.pi)).time < 2
+    assert not isinstance(error(mf.KellerSegel(7.5 * np.pi)), mf.BlowUp)
+
+
+def test_a_collapse_that_takes_for_ever_is_no_blow_up():
+    model = mf.AggregationDiffusion(diffusion=0, interaction=lambda r: jnp.sum(jnp.sqrt(1 + r**2)))
+    with pytest.raises(mf.NumericalError, match="narrower than a cell") as caught:
+        mf.solve(model, mf.Gaussian(0, 1), t_end=10, cells=64, box=[(-6, 6)])
+    assert not isinstance(caught.value, mf.BlowUp)
+
+
 def test_particles_blow_up_just_above_the_critical_mass():
     def run(mass, variance=1):
         law = mf.Gaussian([0, 0], variance)
