@@ -1,10 +1,26 @@
 """A true claim beside a false one that the same check must refute."""
 
 import dataclasses
+from collections.abc import Callable
 from typing import Any
 
+import equinox as eqx
+import numpy as np
+from jax import Array
+
+from meanfield import Measure, Model
 from verification.core.claim import Claim
 from verification.core.entry import SOURCES, STRONGER_READING, TWIN, Entry, known_false
+
+
+class WithConstant(eqx.Module):
+    """The monitor `function(constant, model, t, mu)`, whose programs a claim shares with its twin."""
+
+    function: Callable[..., Array]
+    constant: np.float64
+
+    def __call__(self, model: Model, t: Array, mu: Measure) -> Array:
+        return self.function(self.constant, model, t, mu)
 
 
 def with_false_variant(

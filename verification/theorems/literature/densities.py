@@ -6,23 +6,35 @@ from jax import Array
 
 import meanfield as mf
 from meanfield.monitors import Moment, Monitor, RelativeEntropy, Residual
-from verification import AllOf, Bound, Claim, DecayRate, Grid, Identity, ItoIdentity, PowerLaw
-from verification.theorems.twins import with_false_variant
+from verification import AllOf, Bound, Claim, DecayRate, Grid, Identity, ItoIdentity, OnTwoGrids, PowerLaw
+from verification.theorems.twins import WithConstant, with_false_variant
 
 
-def porous_medium(power: float) -> dict[str, Claim]:
+def porous_medium(power: float, engine: Grid) -> dict[str, Claim]:
     """For m = 2, Barenblatt's solution passes through 3 (1 - x²) / 4 at the time 1/9."""
     barenblatt = mf.Density(lambda x: 1 - x**2, -1, 1)
+    spread = WithConstant(lambda power, model, t, mu: (1 + 9 * t) ** power / 5, np.float64(power))
     return {
-        "Barenblatt": Identity(
-            "variance", lambda m, t, mu: (1 + 9 * t) ** power / 5, law=barenblatt, t_end=0.1
-        ),
-        "Gaussian start": PowerLaw("variance", equals=power, law=mf.Gaussian(0, 0.2)),
+        "Barenblatt": Identity("variance", spread, law=barenblatt, t_end=0.1, engine=engine),
+        "Gaussian start": PowerLaw("variance", equals=power, law=mf.Gaussian(0, 0.2), engine="grid"),
     }
 
 
 def virial(critical_mass: float) -> Monitor:
     return lambda model, t, mu: 4 * (1 - model.mass / critical_mass)
+
+
+def blow_up(
+    critical_mass: float, model: mf.KellerSegel, law: mf.Law, cells: int
+) -> tuple[float, float, float]:
+    """The mass, the time for which the solution lasts, and the time at which its variance would vanish."""
+    latest = float(law.variances.sum()) / (4 * (model.mass / critical_mass - 1))
+    reach = 6 * 48 / cells  # So many cells lie across [-6, 6], and both grids share their programs.
+    try:
+        mf.solve(model, law, t_end=2 * latest, cells=48, box=[(-reach, reach)] * 2, progress=False)
+    except mf.BlowUp as error:
+        return model.mass, error.time, latest
+    return model.mass, 2 * latest, latest
 
 
 PRECISION = np.array([[4.0, 1.5], [1.5, 1.0]])
@@ -48,25 +60,25 @@ def hypocoercivity(is_coercive: bool) -> dict[str, Claim]:
     }
 
 
+def stein_dissipation(factor: Array, model: mf.SVGD, t: Array, mu: mf.Measure) -> Array:
+    def stein(x: Array) -> Array:
+        """For the target N(0, 1) and the width 1, Stein's kernel is (x y + 1 - 2 r²) k(r), with r = x - y."""
+        return mu.pairwise(lambda y: (x @ y + 1 - 2 * (x - y) @ (x - y)) * model.kernel(x - y))
+
+    return -factor * mu.mean(stein)
+
+
 def stein_residual(factor: float) -> Monitor:
-    def rate(model: mf.SVGD, t: Array, mu: mf.Measure) -> Array:
-        def stein(x: Array) -> Array:
-            """For the target N(0, 1) and the width 1, Stein's kernel is (x y + 1 - 2 r²) k(r), with r = x - y."""
-            radial = mu.convolve(lambda r: (1 - 2 * r @ r) * model.kernel(r), x)
-            return x @ mu.convolve(model.kernel, x, lambda y: y) + radial
-
-        return -factor * mu.mean(stein)
-
-    return Residual(RelativeEntropy(mf.Gaussian(0, 1)), rate)
+    return Residual(RelativeEntropy(mf.Gaussian(0, 1)), WithConstant(stein_dissipation, np.float64(factor)))
 
 
 CLAIMS = [
     *with_false_variant(
         AllOf(
-            porous_medium(2 / 3),
+            # The front needs so many cells, and each coarser grid on the way would be compiled in vain.
+            porous_medium(2 / 3, Grid(box=[(-4, 4)], cells=1152)),
             model=mf.AggregationDiffusion(exponent=2),
             t_end=60,
-            engine="grid",
             id="literature/porous-medium",
             title="A porous medium spreads like Barenblatt's solution",
             statement=r"Under $\partial_t \rho = \Delta \rho^m$ on the line, the variance of Barenblatt's solution "
@@ -76,7 +88,7 @@ CLAIMS = [
         "diffusive",
         "A porous medium, spreading like heat",
         "The variance grows like $t$.",
-        cases=porous_medium(1),
+        cases=porous_medium(1, Grid()),
     ),
     *with_false_variant(
         ItoIdentity(
@@ -94,6 +106,28 @@ CLAIMS = [
         "The virial identity, with each pair counted twice",
         r"The critical mass is $4\pi$.",
         rate=virial(4 * np.pi),
+    ),
+    *with_false_variant(
+        OnTwoGrids(
+            lambda setting, cells: blow_up(8 * np.pi, setting.model, setting.law, cells),
+            cells=(36, 48),
+            at_most=True,
+            x_label="mass",
+            y_label="lifetime",
+            model=mf.KellerSegel(mass=10 * np.pi),
+            law=mf.Gaussian([0, 0], 1),
+            id="literature/keller-segel/blow-up",
+            title="The Keller-Segel model blows up above the critical mass",
+            statement=r"For $M > 8\pi$, a solution with the variance $V$ blows up by the time "
+            r"$V / (4 (M / 8\pi - 1))$.",
+            source="Blanchet, Dolbeault and Perthame, Electron. J. Differential Equations 2006, no. 44",
+            note="The lifetime is extrapolated from the growth of the peak, until it is narrower than a cell.",
+        ),
+        "subcritical",
+        "Blow-up above half the critical mass",
+        r"For $M > 4\pi$, a solution with the variance $V$ blows up by the time $V / (4 (M / 4\pi - 1))$.",
+        sides=lambda setting, cells: blow_up(4 * np.pi, setting.model, setting.law, cells),
+        model=mf.KellerSegel(mass=6 * np.pi),
     ),
     *with_false_variant(
         DecayRate(

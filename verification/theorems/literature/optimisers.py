@@ -1,29 +1,32 @@
 """Consensus for saddle points and on the sphere, and the noise at which it is lost."""
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 import meanfield as mf
-from meanfield.monitors import Moment, Of, Residual, means, variance
+from meanfield.monitors import Moment, Residual, means
 from verification import AllOf, Claim, Computed, DecayRate, Identity, Sides, error_bars, threshold
-from verification.theorems.twins import with_false_variant
+from verification.theorems.twins import WithConstant, with_false_variant
 
 
 def payoff(x: Array, y: Array) -> Array:
     return jnp.sum(x**2 / 2 + x * y - y**2 / 2)
 
 
-def saddle(rate: float | None) -> dict[str, Claim]:
-    return {side: DecayRate(Of(side, variance), at_least=rate) for side in ("x", "y")}
+def sum_of_the_variances(model: mf.Model, t: Array, mu: mf.Measure) -> Array:
+    """It decays at a rate just if both of them do."""
+    return jnp.sum(mu["x"].variance()) + jnp.sum(mu["y"].variance())
 
 
 def sphere(tangent_directions: int) -> dict[str, Claim]:
-    def velocity(model: mf.SphereCBO, t: Array, mu: mf.Measure) -> Array:
+    def velocity(directions: Array, model: mf.SphereCBO, t: Array, mu: mf.Measure) -> Array:
         best = mu.gibbs(model.beta).mean()
         correction = mu.mean(lambda v: jnp.sum((v - best) ** 2) * v) * jnp.square(model.sigma) / 2
-        return model.pull * mu.mean(lambda v: best - (v @ best) * v) - tangent_directions * correction
+        return model.pull * mu.mean(lambda v: best - (v @ best) * v) - directions * correction
 
-    return {"norm": Identity(Moment(2), 1), "mean": Identity(Residual(means, velocity), 0, scale=1)}
+    drift = Residual(means, WithConstant(velocity, np.float64(tangent_directions)))
+    return {"norm": Identity(Moment(2), 1, n=64), "mean": Identity(drift, 0, scale=1)}
 
 
 class Herd(mf.Model):
@@ -56,8 +59,8 @@ def critical_noise(model: Herd, law: mf.Law, claimed: float) -> Sides:
 
 CLAIMS = [
     *with_false_variant(
-        AllOf(
-            saddle(rate=None),
+        DecayRate(
+            sum_of_the_variances,
             model=mf.SaddleCBO(payoff, beta=1, sigma=0.45),
             law={"x": mf.Gaussian(0.5, 0.5), "y": mf.Gaussian(-0.5, 0.5)},
             t_end=4,
@@ -72,7 +75,7 @@ CLAIMS = [
         "no-ito-term",
         "Saddle-point CBO, as fast as without noise",
         r"Both variances decay at a rate of at least $2 \lambda$.",
-        cases=saddle(rate=2),
+        at_least=2,
     ),
     *with_false_variant(
         AllOf(

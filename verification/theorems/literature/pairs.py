@@ -35,6 +35,7 @@ CONTRACTION = with_false_variant(
         model=mf.GranularMedia(lambda x: x**2 / 2, lambda r: jnp.sqrt(1 + r**2)),
         law=mf.Gaussian(0, 1),
         t_end=1,
+        engine="grid",
         id="literature/contraction",
         title="Granular media contract in W2",
         statement=r"If $V'' \ge 1$ and $W$ is convex, two solutions satisfy $W_2(t) \le e^{-t} W_2(0)$.",

@@ -1,6 +1,6 @@
 """Common noise, walls and jumps."""
 
-import dataclasses
+import functools
 
 import jax.numpy as jnp
 import numpy as np
@@ -8,7 +8,7 @@ from jax import Array
 
 import meanfield as mf
 from meanfield.monitors import Moment, Monitor, mass
-from verification import AllOf, Claim, DecayRate, Identity
+from verification import AllOf, Claim, DecayRate, Identity, OnTwoGrids, Slope
 from verification.theorems.twins import with_false_variant
 
 
@@ -70,6 +70,38 @@ def walls(factor: float) -> dict[str, Claim]:
     }
 
 
+@functools.cache
+def error_in_mass(is_bridged: bool, h: float) -> np.ndarray:
+    """Of Euler's chain at t = 1, by quadrature of its kernel. The drift is there since the bridge is exact without."""
+    nodes, weights = np.polynomial.legendre.leggauss(400)
+    x, y, variance = (1 + nodes) / 2, (1 + nodes[:, None]) / 2, h / 4
+    kernel = np.exp(-((y - x - h * (0.5 - x) / 2) ** 2) / (2 * variance)) / np.sqrt(8 * np.pi * variance)
+    bridge = (
+        np.expm1(-2 * x * y / variance) * np.expm1(-2 * (1 - x) * (1 - y) / variance) if is_bridged else 1
+    )
+    slowest = x * (1 - x) * np.exp(-2 * (x - 0.5) ** 2)  # It loses mass at the rate 1.
+    last = np.linalg.matrix_power(kernel * bridge * weights, round(1 / h)) @ slowest
+    return np.abs([weights @ last / (weights @ slowest) - np.exp(-1)])
+
+
+def steps_at_walls(order_at_ends: float) -> dict[str, Claim]:
+    def order(is_bridged: bool, p: float) -> Claim:
+        steps = [2.0**-k for k in range(8, 12)]
+        return Slope(lambda s, h, *_: error_in_mass(is_bridged, h), steps, equals=p, limit=0, x_label="h")
+
+    simulated = Identity(
+        mass, surviving, model=Walled(mf.Box(0, 1, "absorbing")), law=SINE, t_end=1, n=1024, dt=1 / 16
+    )
+    return {"ends": order(False, order_at_ends), "bridge": order(True, 1), "without drift": simulated}
+
+
+def surviving(model: Walled, t: Array, mu: mf.Measure) -> Array:
+    return jnp.exp(-((np.pi * model.sigma) ** 2) * t / 2)
+
+
+SINE = mf.Density(lambda x: jnp.sin(np.pi * x), 0, 1)
+
+
 class Resetting(mf.Model):
     """Brownian motion that returns to 0 at random times."""
 
@@ -86,45 +118,85 @@ class Resetting(mf.Model):
         return mf.Jump(self.rate, 0)
 
 
-def resetting(kurtosis: float) -> dict[str, Claim]:
+def resetting(is_laplace: bool) -> dict[str, Claim]:
     def gap_in_fourth_moment(model: Resetting, t: Array, mu: mf.Measure) -> Array:
-        return Moment(4)(model, t, mu) - kurtosis * (model.sigma**2 / model.rate) ** 2
+        return Moment(4)(model, t, mu) - (6 if is_laplace else 3) * (model.sigma**2 / model.rate) ** 2
+
+    def transform(model: Resetting, cells: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        k, state = (
+            np.arange(1, 9) / 4,
+            mf.steady_state(model, mf.Gaussian(0, 1), cells=cells, box=[(-12, 12)], modes=1),
+        )
+        a = (model.sigma * k) ** 2 / (2 * model.rate)
+        measured = np.cos(np.outer(k, state.z)) @ state.density.values * 24 / cells
+        return k, measured, 1 / (1 + a) if is_laplace else np.exp(-a)
 
     return {
         "variance": Identity("variance", lambda m, t, mu: -(m.sigma**2) * jnp.expm1(-m.rate * t) / m.rate),
-        "fourth moment": DecayRate(gap_in_fourth_moment),
+        "fourth moment": DecayRate(gap_in_fourth_moment, engine="moments"),
+        "steady law": OnTwoGrids(
+            lambda s, n: transform(s.model, n),
+            cells=(192, 384),
+            x_label="k",
+            y_label="characteristic function",
+        ),
     }
 
 
 class Neurons(mf.Model):
-    """A potential v rises with the input and the network's activity, and is reset to 0 at the rate v."""
+    """A leaky, noisy potential v rises with the network's firing rate, and fires at the rate log(1 + exp(v))."""
 
     current: float = 1.0
     excitation: float = 0.5
+    sigma: float = 1.0
 
     def field(self, z: Array, mu: mf.Measure) -> Array:
-        return mu.mean()
+        return mu.mean(lambda v: jnp.logaddexp(0, v[0]))
 
     def drift(self, t: Array, z: Array, field: Array) -> Array:
-        return self.current + self.excitation * field
+        return self.current + self.excitation * field - z
 
     def noise(self, t: Array, z: Array, field: Array) -> float:
-        return 0.0
+        return self.sigma
 
     def jump(self, t: Array, z: Array, field: Array) -> mf.Jump:
-        return mf.Jump(jnp.maximum(z[0], 0), 0)
+        return mf.Jump(jnp.logaddexp(0, z[0]), 0)
 
 
-def firing_rate(model: Neurons, t: Array, mu: mf.Measure) -> Array:
-    return mu.mean()[0]
+def steady_rate(model: Neurons, feedback: float) -> float:
+    """The root of N T(0) = 1. The mean time T(v) until a neuron fires is a Chebyshev series on [-8, 8]."""
+    from scipy.optimize import brentq
+
+    def waiting_time(rate: float) -> float:
+        v, speed = 8 * np.cos(np.linspace(0, np.pi, 200)), model.current + feedback * rate
+        basis = [np.polynomial.Chebyshev.basis(k, (-8, 8)) for k in range(64)]
+        images = [
+            model.sigma**2 / 2 * T.deriv(2)(v) + (speed - v) * T.deriv()(v) - np.logaddexp(0, v) * T(v)
+            for T in basis
+        ]
+        return float(np.linalg.lstsq(np.transpose(images), -np.ones(len(v)))[0] @ [T(0) for T in basis])
+
+    return float(brentq(lambda rate: rate * waiting_time(rate) - 1, 0, 5))
 
 
-def integrate_and_fire(model: Neurons, excitation: float) -> dict[str, Claim]:
-    """Under the speed c the steady density is exp(-v² / 2c) on v > 0, whose mean N has pi N² = 2c."""
-    steady = float(np.roots([np.pi, -2 * excitation, -2 * model.current]).max())
-    law = mf.Density(lambda v: jnp.exp(-(v**2) / (np.pi * steady**2)), 0, 8)
-    cases = {"mass": Identity(mass, 1), "firing rate": Identity(firing_rate, steady)}
-    return {name: dataclasses.replace(case, model=model, law=law, t_end=0.25) for name, case in cases.items()}
+def integrate_and_fire(share: float) -> dict[str, Claim]:
+    def sides(
+        is_mass: bool, model: Neurons, law: mf.Law, t_end: float, cells: int
+    ) -> tuple[float, float, float]:
+        monitors = {"rate": lambda model, t, mu: model.field(mu.zero, mu)}
+        run = mf.solve(model, law, t_end=t_end, cells=cells, box=[(-5, 7)], monitors=monitors, progress=False)
+        if is_mass:
+            return t_end, 12 * float(run.density.mean()), 1
+        return t_end, float(run.rate[-1]), steady_rate(model, share * model.excitation)
+
+    def case(name: str) -> Claim:
+        return OnTwoGrids(
+            lambda s, cells: sides(name == "mass", s.model, s.law, s.t_end, cells),
+            cells=(64, 128),
+            y_label=name,
+        )
+
+    return {name: case(name) for name in ("mass", "firing rate")}
 
 
 CLAIMS = [
@@ -165,36 +237,57 @@ CLAIMS = [
     ),
     *with_false_variant(
         AllOf(
-            resetting(kurtosis=6),
+            steps_at_walls(order_at_ends=1 / 2),
+            id="literature/walls/time-step",
+            title="A Brownian bridge restores the order of Euler's scheme at a wall",
+            statement=r"Let $dX = (1/2 - X)\, dt / 2 + dW / 2$ be absorbed at 0 and 1, and start in its slowest mode. "
+            r"With the step $h$, the surviving mass errs like $\sqrt{h}$ if only the ends of a step are tested, and "
+            r"like $h$ if the Brownian bridge between them is. Without the drift, particles that draw the bridge "
+            "have no such error.",
+            source="Gobet, Stochastic Process. Appl. 87, 2000",
+        ),
+        "ends-suffice",
+        "Testing the ends of a step is as good as a bridge",
+        r"With the step $h$, the surviving mass errs like $h$ even if only the ends of a step are tested.",
+        cases={"ends": steps_at_walls(order_at_ends=1)["ends"]},
+    ),
+    *with_false_variant(
+        AllOf(
+            resetting(is_laplace=True),
             model=Resetting(),
             law=mf.PointMass(0),
             t_end=2,
             id="literature/resetting",
             title="Diffusion with resetting tends to a Laplace law",
             statement=r"If $\sigma W$ is reset to 0 at the rate $r$, its variance is $\sigma^2 (1 - e^{-rt}) / r$. Its "
-            r"fourth moment tends exponentially to $6 \sigma^4 / r^2$, which is that of a Laplace law.",
+            r"fourth moment tends exponentially to $6 \sigma^4 / r^2$, and its steady law is Laplace's, with the "
+            r"characteristic function $1 / (1 + \sigma^2 k^2 / 2r)$.",
             source="Evans and Majumdar, Phys. Rev. Lett. 106, 2011",
         ),
         "gaussian",
         "Resetting, with a Gaussian limit",
-        r"The fourth moment tends to $3 \sigma^4 / r^2$.",
-        cases=resetting(kurtosis=3),
+        r"The fourth moment tends to $3 \sigma^4 / r^2$, and the steady law has the characteristic function "
+        r"$e^{-\sigma^2 k^2 / 2r}$.",
+        cases=resetting(is_laplace=False),
     ),
     *with_false_variant(
         AllOf(
-            integrate_and_fire(Neurons(), Neurons().excitation),
-            engine="particles",
+            integrate_and_fire(share=1),
+            model=Neurons(),
+            law=mf.Gaussian(0, 1),
+            t_end=16,
             id="literature/integrate-and-fire",
             title="The steady firing rate of a network",
-            statement=r"Let $dv = (I + bN)\, dt$, with a reset to 0 at the rate $v$ and the activity "
-            r"$N = \langle v \rangle$. Mass is conserved, and if $\pi N^2 = 2 (I + bN)$, the firing rate stays at $N$ "
-            r"from the density $e^{-v^2 / (\pi N^2)}$ on $v > 0$.",
+            statement=r"Let $dv = (I + bN - v)\, dt + \sigma\, dW$, with a reset to 0 at the rate "
+            r"$\phi(v) = \log(1 + e^v)$ and the firing rate $N = \langle \phi \rangle$. Mass is conserved, and $N$ "
+            r"tends to the root of $N\, T(0) = 1$, where the mean time $T(v)$ until a neuron fires obeys"
+            r"$$\sigma^2 T'' / 2 + (I + bN - v)\, T' - \phi\, T = -1.$$",
             source="After Cáceres, Carrillo and Perthame, J. Math. Neurosci. 1, 2011",
-            note="Their neurons leak, are noisy and fire at a threshold. This case has a closed form instead.",
+            note="Their neurons fire at a threshold. These fire at a rate that grows with the potential.",
         ),
         "no-feedback",
         "The firing rate, without the network's feedback",
-        r"The steady rate has $\pi N^2 = 2I$.",
-        cases=integrate_and_fire(Neurons(), 0),
+        r"The steady rate solves $N\, T(0) = 1$ with $b = 0$ in the equation for $T$.",
+        cases=integrate_and_fire(share=0),
     ),
 ]

@@ -164,6 +164,7 @@ SAMPLING = with_false_variant(
         model=PolarisedSampling(),
         law=mf.Gaussian(0, 1),
         t_end=1,
+        engine="grid",
         id="literature/polarised-cbo/sampling",
         title="Polarised sampling keeps a Gaussian target",
         statement=r"With the noise $\sqrt{2 (1 + \beta) C(x)}$ the target $N(0, 1)$ keeps its variance.",
@@ -188,6 +189,7 @@ MIRROR = with_false_variant(
         model=mf.MirrorCBO(mf.Quadratic(), steep_mirror, beta=0.2, sigma=0),
         law=mf.Gaussian(1, 0.25),
         t_end=1,
+        engine="grid",
         id="literature/mirror-cbo",
         title="A strongly monotone mirror map contracts the dual points",
         statement=r"Without noise, if the mirror map has slopes of at least $\ell = 1$, the variance of the dual "

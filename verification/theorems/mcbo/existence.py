@@ -64,15 +64,12 @@ def fixed_point(guess: float, setting: Setting[mf.MomentumCBO]) -> Sides:
 
     A path is a polynomial through Chebyshev nodes. Its errors come from fewer nodes and fewer iterations.
     """
-    nodes, monitors = (
-        -np.cos(np.linspace(0, np.pi, 13)),
-        dict.fromkeys(MODEL.monitors()) | {"consensus": consensus},
-    )
+    nodes = -np.cos(np.linspace(0, np.pi, 13))
     times = setting.t_end * (1 + nodes) / 2
 
     def consensus_of(model: mf.MomentumCBO) -> Floats:
         return mf.exact_flow(
-            model, setting.law, t_end=times[-1], times=times, monitors=monitors
+            model, setting.law, t_end=times[-1], times=times, monitors=ONLY_CONSENSUS
         ).consensus.values[:, 0]
 
     def image(path: Floats, stride: int = 1) -> Floats:
@@ -89,7 +86,9 @@ def fixed_point(guess: float, setting: Setting[mf.MomentumCBO]) -> Sides:
 
 def first_instants(setting: Setting) -> Sides:
     """The limit of the second moments as t tends to 0, from t = 0.002 and 0.001."""
-    flow = mf.exact_flow(setting.model, setting.law, t_end=0.002, times=[0.001, 0.002])
+    flow = mf.exact_flow(
+        setting.model, setting.law, t_end=0.002, times=[0.001, 0.002], monitors=ONLY_CONSENSUS
+    )
     early, later = (flow.means**2 + flow.variances).values
     return Sides(
         error_bars([early], [Twin("time_step", [later])]), setting.law.mean**2 + np.diag(setting.law.cov)
@@ -97,6 +96,7 @@ def first_instants(setting: Setting) -> Sides:
 
 
 MODEL, LAW = model_with(beta=5), mf.Gaussian([1, 0], 1)
+ONLY_CONSENSUS = dict.fromkeys(MODEL.monitors()) | {"consensus": consensus}
 RETURNS = Bound(
     "variance",
     at_least=lambda model, t, start: 0.9 * start * (t >= 20),
