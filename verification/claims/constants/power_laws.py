@@ -79,6 +79,9 @@ class PowerLaw(FlowClaim):
         else:
             judge = _remote_verdict if remote else _verdict
             verdict, remark = judge(over, window, given, relation, 10 * precision_of(setting, power) * size)
+        is_plateau = abs(measured) <= window.rate.margin + FLAT and not measurement.is_exact
+        if verdict == Verdict.REFUTED and is_plateau:
+            verdict, remark = Verdict.INCONCLUSIVE, "It stands still, but so would a metastable state."
         drawn = power if verdict.affirms and relation == "equals" else measured
         inside = (times >= window.start) & (times <= window.end) & is_resolved(history)
         excess = np.clip((over.low if verdict == Verdict.REFUTED else over.high) / size, -1, 1)
@@ -105,7 +108,7 @@ class PowerLaw(FlowClaim):
             excess=min(excess, 0) if remark else excess,
             labels=Labels(y_label=name_of(self.quantity), log_x=True, log_y=True),
             remark=remark,
-            is_final=times[-1] >= FARTHEST * scale,
+            is_final=times[-1] >= FARTHEST * scale or (is_past and is_plateau and window.has_settled),
             wanted_horizon=horizon,
         )
 

@@ -61,10 +61,9 @@ def test_particles_refute_only_an_explosion(rate, expected):
     assert v.check(BOUNDED, Linear(rate=rate), G(0, 1), t_end=5, dt=0.5, budget=0.1).verdict == expected
 
 
-def test_a_metastable_state_on_the_grid_refutes_no_decay():
-    finding = v.check(
-        v.DecayRate("means"), mf.DesaiZwanzig(beta=100, coupling=0), G(1, 0.01), t_end=1, budget=0.1
-    )
+@pytest.mark.parametrize("claim", [v.DecayRate("means"), v.PowerLaw("means", at_most=-1)])
+def test_a_metastable_state_on_the_grid_refutes_no_decay(claim):
+    finding = v.check(claim, mf.DesaiZwanzig(beta=100, coupling=0), G(1, 0.01), t_end=1, budget=0.1)
     assert finding.verdict == "inconclusive"
     assert "metastable" in str(finding)
 
