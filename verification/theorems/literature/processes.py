@@ -5,6 +5,7 @@ import functools
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from numpy.polynomial.chebyshev import chebder, chebval
 
 import meanfield as mf
 from meanfield.monitors import Moment, Monitor, mass
@@ -75,12 +76,12 @@ def error_in_mass(is_bridged: bool, h: float) -> np.ndarray:
     """Of Euler's chain at t = 1, by quadrature of its kernel. The drift is there since the bridge is exact without."""
     nodes, weights = np.polynomial.legendre.leggauss(400)
     x, y, variance = (1 + nodes) / 2, (1 + nodes[:, None]) / 2, h / 4
-    kernel = np.exp(-((y - x - h * (0.5 - x) / 2) ** 2) / (2 * variance)) / np.sqrt(8 * np.pi * variance)
-    bridge = (
-        np.expm1(-2 * x * y / variance) * np.expm1(-2 * (1 - x) * (1 - y) / variance) if is_bridged else 1
-    )
+    # Smaller entries would be subnormal in a product, and slow.
+    exponent = np.minimum((y - x - h * (0.5 - x) / 2) ** 2 / (2 * variance), 50)
+    unhit = np.expm1(-2 * x * y / variance) * np.expm1(-2 * (1 - x) * (1 - y) / variance)
+    kernel = np.exp(-exponent) / np.sqrt(8 * np.pi * variance) * (unhit if is_bridged else 1)
     slowest = x * (1 - x) * np.exp(-2 * (x - 0.5) ** 2)  # It loses mass at the rate 1.
-    last = np.linalg.matrix_power(kernel * bridge * weights, round(1 / h)) @ slowest
+    last = np.linalg.matrix_power(kernel * weights, round(1 / h)) @ slowest
     return np.abs([weights @ last / (weights @ slowest) - np.exp(-1)])
 
 
@@ -122,11 +123,9 @@ def resetting(is_laplace: bool) -> dict[str, Claim]:
     def gap_in_fourth_moment(model: Resetting, t: Array, mu: mf.Measure) -> Array:
         return Moment(4)(model, t, mu) - (6 if is_laplace else 3) * (model.sigma**2 / model.rate) ** 2
 
-    def transform(model: Resetting, cells: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        k, state = (
-            np.arange(1, 9) / 4,
-            mf.steady_state(model, mf.Gaussian(0, 1), cells=cells, box=[(-12, 12)], modes=1),
-        )
+    def transform(model: Resetting, cells: int) -> tuple[np.ndarray, ...]:
+        state = mf.steady_state(model, mf.Gaussian(0, 1), cells=cells, box=[(-12, 12)], modes=1)
+        k = np.arange(1, 9) / 4
         a = (model.sigma * k) ** 2 / (2 * model.rate)
         measured = np.cos(np.outer(k, state.z)) @ state.density.values * 24 / cells
         return k, measured, 1 / (1 + a) if is_laplace else np.exp(-a)
@@ -134,12 +133,7 @@ def resetting(is_laplace: bool) -> dict[str, Claim]:
     return {
         "variance": Identity("variance", lambda m, t, mu: -(m.sigma**2) * jnp.expm1(-m.rate * t) / m.rate),
         "fourth moment": DecayRate(gap_in_fourth_moment, engine="moments"),
-        "steady law": OnTwoGrids(
-            lambda s, n: transform(s.model, n),
-            cells=(192, 384),
-            x_label="k",
-            y_label="characteristic function",
-        ),
+        "steady law": OnTwoGrids(lambda s, n: transform(s.model, n), cells=(192, 384), x_label="k"),
     }
 
 
@@ -168,35 +162,20 @@ def steady_rate(model: Neurons, feedback: float) -> float:
     from scipy.optimize import brentq
 
     def waiting_time(rate: float) -> float:
-        v, speed = 8 * np.cos(np.linspace(0, np.pi, 200)), model.current + feedback * rate
-        basis = [np.polynomial.Chebyshev.basis(k, (-8, 8)) for k in range(64)]
-        images = [
-            model.sigma**2 / 2 * T.deriv(2)(v) + (speed - v) * T.deriv()(v) - np.logaddexp(0, v) * T(v)
-            for T in basis
-        ]
-        return float(np.linalg.lstsq(np.transpose(images), -np.ones(len(v)))[0] @ [T(0) for T in basis])
+        v, basis = 8 * np.cos(np.linspace(0, np.pi, 200)), np.eye(64)
+        T, slope, bend = (chebval(v / 8, chebder(basis, k, scl=1 / 8)) for k in range(3))
+        generated = model.sigma**2 / 2 * bend + (model.current + feedback * rate - v) * slope
+        return np.linalg.lstsq((generated - np.logaddexp(0, v) * T).T, -(v**0))[0] @ chebval(0, basis)
 
     return float(brentq(lambda rate: rate * waiting_time(rate) - 1, 0, 5))
 
 
-def integrate_and_fire(share: float) -> dict[str, Claim]:
-    def sides(
-        is_mass: bool, model: Neurons, law: mf.Law, t_end: float, cells: int
-    ) -> tuple[float, float, float]:
-        monitors = {"rate": lambda model, t, mu: model.field(mu.zero, mu)}
-        run = mf.solve(model, law, t_end=t_end, cells=cells, box=[(-5, 7)], monitors=monitors, progress=False)
-        if is_mass:
-            return t_end, 12 * float(run.density.mean()), 1
-        return t_end, float(run.rate[-1]), steady_rate(model, share * model.excitation)
-
-    def case(name: str) -> Claim:
-        return OnTwoGrids(
-            lambda s, cells: sides(name == "mass", s.model, s.law, s.t_end, cells),
-            cells=(64, 128),
-            y_label=name,
-        )
-
-    return {name: case(name) for name in ("mass", "firing rate")}
+def firing(share: float, model: Neurons, law: mf.Law, cells: int) -> tuple[list[float], ...]:
+    """The mass and the firing rate at t = 16, beside what is claimed with this `share` of the feedback."""
+    monitors = {"rate": lambda model, t, mu: model.field(mu.zero, mu)}
+    run = mf.solve(model, law, t_end=16, cells=cells, box=[(-5, 7)], monitors=monitors, progress=False)
+    measured = [12 * float(run.density.mean()), float(run.rate[-1])]
+    return [1, 2], measured, [1, steady_rate(model, share * model.excitation)]
 
 
 CLAIMS = [
@@ -271,11 +250,12 @@ CLAIMS = [
         cases=resetting(is_laplace=False),
     ),
     *with_false_variant(
-        AllOf(
-            integrate_and_fire(share=1),
+        OnTwoGrids(
+            lambda setting, cells: firing(1, setting.model, setting.law, cells),
+            cells=(64, 128),
+            x_label="entry",
             model=Neurons(),
             law=mf.Gaussian(0, 1),
-            t_end=16,
             id="literature/integrate-and-fire",
             title="The steady firing rate of a network",
             statement=r"Let $dv = (I + bN - v)\, dt + \sigma\, dW$, with a reset to 0 at the rate "
@@ -283,11 +263,12 @@ CLAIMS = [
             r"tends to the root of $N\, T(0) = 1$, where the mean time $T(v)$ until a neuron fires obeys"
             r"$$\sigma^2 T'' / 2 + (I + bN - v)\, T' - \phi\, T = -1.$$",
             source="After Cáceres, Carrillo and Perthame, J. Math. Neurosci. 1, 2011",
-            note="Their neurons fire at a threshold. These fire at a rate that grows with the potential.",
+            note="Their neurons fire at a threshold. These fire at a rate that grows with the potential. "
+            "The two entries are the mass and the firing rate at $t = 16$.",
         ),
         "no-feedback",
         "The firing rate, without the network's feedback",
         r"The steady rate solves $N\, T(0) = 1$ with $b = 0$ in the equation for $T$.",
-        cases=integrate_and_fire(share=0),
+        sides=lambda setting, cells: firing(0, setting.model, setting.law, cells),
     ),
 ]
