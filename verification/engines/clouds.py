@@ -23,7 +23,7 @@ from particles.engine.schemes import Scheme
 from particles.engine.stability import UnstableStep
 from verification.core.experiment import Record, Resolution, Run
 from verification.engines.averages import record_of, with_sensitivities
-from verification.engines.sampling_limits import UNSEEN_HITS, Disturbance, Unseen, Watch, jump_rates
+from verification.engines.sampling_limits import UNSEEN_HITS, Disturbance, Unseen, Watch, jump_rates, pooled
 from verification.statistics.error_bars import Twin
 
 if TYPE_CHECKING:
@@ -160,6 +160,8 @@ class Sampled(NamedTuple):
         monitors |= {"jump_rates": jump_rates} if Jumps in kinds_of(run.model) else {}
         result = self._simulate(times, monitors)
         values = {name: result[name].values for name in monitors} | {"shortfall": self._shortfall(result)}
+        if plain and clouds.has_size:
+            values["watched"] = pooled(values["watched"])
         if "jump_rates" in values:
             values["jumps"] = np.cumsum(values.pop("jump_rates") * np.diff(times, prepend=0)[:, None], 1)
         values, errors, scales = map(dict, record_of(values, plain))

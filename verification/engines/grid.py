@@ -77,7 +77,9 @@ class Cells(Resolution):
         return dataclasses.replace(self, count=round(self.count * (2 if self.axes == 1 else 4 / 3)))
 
     def confirming(self) -> "Cells":
-        return dataclasses.replace(self, count=self.count + max(4, self.count // 48 * 8))
+        """On one axis compilation is the cost, and 4/3 as many cells make this grid a twin of the next."""
+        more = self.count // 3 if self.axes == 1 else max(4, self.count // 48 * 8)
+        return dataclasses.replace(self, count=self.count + more)
 
     def after_failure(self, error: mf.NumericalError) -> "Cells | None":
         return self.finer("grid") if "cell" in str(error) else None

@@ -124,7 +124,8 @@ class Particles(Engine[Clouds]):
         smaller = [twin.data for twin in twins if twin.source == "finite_n"]
         if "watched" in record.values:
             ladder = [rung.values["watched"] for rung in (record, *smaller)]
-            doubts.append(first_doubt(resolution.n, ladder, is_random))
+            in_a_row = resolution.n * (resolution.replicas if resolution.has_size else 1)
+            doubts.append(first_doubt(in_a_row, ladder, is_random))
         doubts += rare_events(record, resolution.n, is_random)
         return min(filter(None, doubts), default=None)
 

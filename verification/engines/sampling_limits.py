@@ -151,16 +151,29 @@ def _first(seen: np.ndarray, cause: str, source: str) -> Doubt | None:
     return Doubt(int(np.argmax(seen.reshape(len(seen), -1).any(1))), cause, source) if seen.any() else None
 
 
+def pooled(watched: Floats) -> Floats:
+    """One row that stands for many small systems, whose own rows would fill the memory. It keeps their evenness."""
+    row = watched.mean(0, keepdims=True)
+    row[:, :, 1], row[:, :, 2] = np.sqrt(_evenness(watched)), 1
+    return row
+
+
+def _evenness(watched: Floats) -> Floats:
+    """The mean of <|f|>² / <f²> over the replicas: the share of the particles that carry each average."""
+    sizes, squares = watched[:, :, 1], watched[:, :, 2]
+    return np.where(squares > 0, sizes / squares * sizes, 1).mean(0)
+
+
 def first_doubt(n: int, ladder: Sequence[Floats], is_random: bool = False) -> Doubt | None:
     """`ladder` holds what `Watch` recorded, over `(replica, time, 5, entry)`, for N = n, n / 4 and n / 16.
 
-    It has one rung if the claim is about n itself. If the law `is_random`, its replicas need not draw together.
+    It has one rung if the claim is about a given N. Its rows are then `pooled`, and n counts the particles of a row.
+    If the law `is_random`, its replicas need not draw together.
     """
     _, first, second, hits, share = np.moveaxis(ladder[0].mean(0), 1, 0)
     is_weighted = share > 0
     # Where the law is random each replica has its own scale, and `rare_events` watches the tail among replicas.
-    sizes, squares = np.moveaxis(ladder[0][:, :, 1:3], 2, 0) if is_random else (first[None], second[None])
-    evenness = np.where(squares > 0, sizes / squares * sizes, 1).mean(0)
+    evenness = _evenness(ladder[0] if is_random else ladder[0].mean(0, keepdims=True))
     is_rare = (n * len(ladder[0]) * evenness < FEWEST_IN_TAIL) & ~is_weighted
     in_tail = _first(
         is_rare & (evenness < 0.1 * hits),
