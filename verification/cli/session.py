@@ -18,6 +18,8 @@ from verification.targets import ONLY, file_of
 from verification.theorems import TOPICS
 
 STYLES = {Verdict.PROVED: "blue", Verdict.DERIVED: "blue", Verdict.SUPPORTED: "green", Verdict.REFUTED: "red"}
+SHARE_FOR_PAGE = 1 / 16
+"""Of a run's time. Each finding is stored as it arrives, but a long page takes longer than most claims."""
 
 
 def verify_all(entries: Sequence[Entry], job: workers.Job, report: ReportFolder) -> bool:
@@ -27,12 +29,16 @@ def verify_all(entries: Sequence[Entry], job: workers.Job, report: ReportFolder)
     file = given and str(Path(given).resolve())
     width = max(len(entry.id) for entry in entries)
 
-    def write_page(draft: bool) -> None:
-        report.write(PAGE, render(report.rows, report.unchecked, time.perf_counter() - began, draft=draft))
+    def write_page() -> float:
+        """Returns the time at which the next page is due."""
+        start = time.perf_counter()
+        report.write(PAGE, render(report.rows, report.unchecked, start - began))
+        return start + (time.perf_counter() - start) / SHARE_FOR_PAGE
 
     report.begin(file, [entry.name for entry in entries], is_everything=job.target == given)
     if not report.rows:
-        write_page(draft=True)
+        write_page()
+    due = 0.0
     console.print(Text(f"{'claim':<{width}}  {'verdict':<14} {'seconds':>7}  remark", "bold"))
     try:
         with contextlib.closing(workers.check_all(entries, job)) as arrivals:
@@ -44,7 +50,8 @@ def verify_all(entries: Sequence[Entry], job: workers.Job, report: ReportFolder)
                     entry.paper.describe(finding) if entry.paper else finding,
                     Origin(file, entry.name, command, job.budget, entry.defect, is_expected),
                 )
-                write_page(draft=True)
+                if time.perf_counter() > due:
+                    due = write_page()
                 console.print(_line(entry, finding, width))
         if not job.target:
             report.retire(tuple(TOPICS.values()))
@@ -53,7 +60,7 @@ def verify_all(entries: Sequence[Entry], job: workers.Job, report: ReportFolder)
         if missing := len(entries) - len(expected):
             summary += f" The run is incomplete: {missing} of {len(entries)} claims were not checked."
         console.print(Text(f"{summary} Report: {report.path / PAGE}"))
-        write_page(draft=False)
+        write_page()
     return all(expected)
 
 

@@ -115,8 +115,9 @@ def check_all(entries: Sequence[Entry], job: Job) -> Generator[tuple[int, Findin
             wait([w.future for w in busy], min(3600, *(w.seconds_left for w in busy)), FIRST_COMPLETED)
             for worker in [w for w in busy if w.future.done() or w.seconds_left <= 0]:
                 busy.remove(worker)
-                yield worker.index, worker.finish()
-                start_next(worker)
+                result = worker.index, worker.finish()
+                start_next(worker)  # So that it works while the report is written.
+                yield result
     finally:
         for worker in shares:
             worker.stop()

@@ -1,6 +1,7 @@
 """One self-contained HTML page of findings, and a finding's view in a notebook."""
 
 import base64
+import dataclasses
 import functools
 import hashlib
 import importlib.resources
@@ -17,23 +18,22 @@ from verification.report.folder import Row
 from verification.report.formulas.mathml import typeset
 from verification.report.outline import Standing, outline
 
+MOST_FIGURES = 1024
+"""So many are kept, for a page that is written again and again as its findings arrive."""
 
-def render(
-    rows: Sequence[Row], unchecked: Sequence[tuple[str, str]], seconds: float, *, draft: bool = False
-) -> str:
+
+def render(rows: Sequence[Row], unchecked: Sequence[tuple[str, str]], seconds: float) -> str:
     """The report as one page that loads nothing, and runs no script but its own.
 
     Args:
         unchecked: the file and name of each claim that a run has not reached.
         seconds: how long the latest run took.
-        draft: leaves out the figures and the LaTeX, which take seconds.
     """
     chapters, script = outline(rows), _resource("page.js")
     return _template("page.html").render(
         chapters=chapters,
         cards=[card for chapter in chapters for card in chapter.cards()],
         unchecked=unchecked,
-        draft=draft,
         seconds=seconds,
         versions=versions(),
         style=_resource("page.css"),
@@ -69,4 +69,15 @@ def _template(name: str) -> jinja2.Template:
 
 def _as_image(plot: Plot) -> str:
     """The address of an SVG image, which a browser shows without running anything in it."""
-    return "data:image/svg+xml;base64," + base64.b64encode(figures.figure(plot, "svg")).decode()
+    return _drawn(_Contents(repr(plot), plot))
+
+
+@dataclasses.dataclass(frozen=True)
+class _Contents:
+    text: str
+    plot: Plot = dataclasses.field(compare=False)
+
+
+@functools.lru_cache(MOST_FIGURES)
+def _drawn(contents: _Contents) -> str:
+    return "data:image/svg+xml;base64," + base64.b64encode(figures.figure(contents.plot, "svg")).decode()

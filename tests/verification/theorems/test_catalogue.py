@@ -118,7 +118,7 @@ def test_lemma_d_1_fails_at_the_start_by_a_separately_calculated_amount():
 
 def test_every_formula_can_be_typeset():
     for name in ENTRIES:
-        assert "<code>$" not in render([Row(finding(name), "", None)], [], 0, draft=True), name
+        assert "<code>$" not in render([Row(finding(name), "", None)], [], 0), name
 
 
 def test_every_finding_can_be_pasted_into_latex(tmp_path):
