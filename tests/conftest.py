@@ -2,6 +2,7 @@ import gc
 import os
 
 import hypothesis
+import jax
 import matplotlib
 from threadpoolctl import threadpool_limits
 
@@ -13,6 +14,13 @@ if (worker := os.environ.get("PYTEST_XDIST_WORKER")) and hasattr(os, "sched_seta
     cores = sorted(os.sched_getaffinity(0))
     os.sched_setaffinity(0, [cores[int(worker.removeprefix("gw")) % len(cores)]])
     threadpool_limits(1)
+
+# Outside a compiled function each operation of JAX is a program of its own. The tests make thousands of these and
+# run each once, so they are compiled with little effort. The product's programs state their own options.
+LITTLE_EFFORT = ["--xla_backend_optimization_level=1", "--xla_cpu_parallel_codegen_split_count=1"]
+LITTLE_EFFORT += ["--xla_cpu_use_fusion_emitters=false"] * (jax.__version_info__ < (0, 11))
+os.environ["XLA_FLAGS"] = " ".join([*LITTLE_EFFORT, os.environ.get("XLA_FLAGS", "")])
+jax.config.update("jax_traceback_in_locations_limit", 0)  # Only XLA's profiler reads them.
 
 # Compilation makes the first example slow, and a suite must not pass or fail by chance.
 hypothesis.settings.register_profile(

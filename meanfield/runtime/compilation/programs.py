@@ -26,11 +26,6 @@ from meanfield.runtime.resources import cpu_limit
 # of its readers: keeping them makes the grid three times as fast. Tree reductions only add kernels here.
 # Hoisting makes one kernel of a loop over a handful of particles, and fails on a barrier inside it.
 SKIPPED_PASSES = "cse_barrier_expander,tree_reduction_rewriter,small-while-loop-hoisting"
-# LLVM's first level of optimisation vectorises these plain loops as well as its third, and compiles sooner.
-QUICK_TO_COMPILE: dict[str, int] = {"xla_backend_optimization_level": 1}
-if jax.__version_info__ < (0, 11):
-    # The older code generator compiles in 60% of the time, but runs a network 1.6 to 3.6 times as slowly.
-    QUICK_TO_COMPILE["xla_cpu_use_fusion_emitters"] = False
 
 # A program takes about 5 MB and 100 memory maps, of which Linux allows a process 65,530.
 MOST_PROGRAMS = 128
@@ -93,17 +88,26 @@ class Cache:
         if (run := self._by_contents.get(contents := (describe(traced), network))) is None:
             # Copies, since the user may change an array, and JAX remembers the precision of one that lives on.
             constants = [np.array(c) if isinstance(c, np.ndarray) else c for c in traced.consts]
-            options = _cpu_options(network) if jax.default_backend() == "cpu" else None
+            options = cpu_options(network) if jax.default_backend() == "cpu" else None
             function = jaxpr_as_fun(ClosedJaxpr(traced.jaxpr, constants))
             run = jax.jit(function, compiler_options=options)
             run = self._by_contents[contents] = with_callers_precision(run) if _calls_back(traced) else run
         return Program(run, result, contents)
 
 
-def _cpu_options(network: bool) -> dict[str, str | int]:
-    """XLA would cut each program into 32 parts for as many threads, and each part has a fixed cost."""
-    parts = {"xla_cpu_parallel_codegen_split_count": min(cpu_limit(), 32)}
-    return {"xla_disable_hlo_passes": SKIPPED_PASSES, **parts, **({} if network else QUICK_TO_COMPILE)}
+def cpu_options(network: bool) -> dict[str, str | int]:
+    """How XLA is to compile for a CPU. Only the rollout of a `network` repays its full effort."""
+    options: dict[str, str | int] = {
+        "xla_disable_hlo_passes": SKIPPED_PASSES,
+        # XLA would cut each program into 32 parts for as many threads, and each part has a fixed cost.
+        "xla_cpu_parallel_codegen_split_count": min(cpu_limit(), 32),
+        # LLVM's first level vectorises plain loops as well as its third, and compiles sooner.
+        "xla_backend_optimization_level": 3 if network else 1,
+    }
+    if jax.__version_info__ < (0, 11):
+        # The older code generator compiles in 60% of the time, but runs a network 1.6 to 3.6 times as slowly.
+        options["xla_cpu_use_fusion_emitters"] = network
+    return options
 
 
 def _calls_back(program: ClosedJaxpr | Jaxpr) -> bool:

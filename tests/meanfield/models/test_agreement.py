@@ -12,11 +12,18 @@ from verification.theorems.classical.flows import BOX, Potential
 
 PLANE, WELL = mf.Gaussian([1, -0.5], [1, 0.4]), mf.Quadratic([0, 0], [[2, 1], [1, 1]])
 MEDIUM = mf.GranularMedia(Potential(-0.5, 0.5, 0.5, 0.3), Potential(0.5, 0.05, 1))
+MILD = {"subcells": 2}  # Enough for Gibbs weights with a small beta.
 # The model, its start, the grid, the particles, and a change that the comparison must notice.
 CASES = {
-    "cbo": (mf.CBO(WELL, beta=0.5, sigma=0.5), PLANE, {"cells": 56}, 2048, {"sigma": 0.4}),
-    "anisotropic": (mf.AnisotropicCBO(WELL, beta=0.5, sigma=0.5), PLANE, {"cells": 56}, 2048, {"sigma": 0.3}),
-    "sampling": (mf.ConsensusSampling(WELL, beta=0.5), PLANE, {"cells": 40}, 2048, {"beta": 0.8}),
+    "cbo": (mf.CBO(WELL, beta=0.5, sigma=0.5), PLANE, MILD | {"cells": 56}, 2048, {"sigma": 0.4}),
+    "anisotropic": (
+        mf.AnisotropicCBO(WELL, beta=0.5, sigma=0.5),
+        PLANE,
+        MILD | {"cells": 56},
+        2048,
+        {"sigma": 0.3},
+    ),
+    "sampling": (mf.ConsensusSampling(WELL, beta=0.5), PLANE, MILD | {"cells": 40}, 2048, {"beta": 0.8}),
     "kuramoto": (mf.Kuramoto(2, 0.5, [1, 0.4]), mf.Gaussian(2, 1), {"cells": 64}, 2048, {"coupling": 1.5}),
     "desai-zwanzig": (
         mf.DesaiZwanzig(2),

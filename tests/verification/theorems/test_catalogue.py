@@ -13,11 +13,10 @@ from particles.control import SystemicRisk
 from particles.control.problems.systemic_risk import TABLE_LAWS
 from verification import check, recheck
 from verification.catalogue import select
-from verification.report import latex
+from verification.report import latex, pages
 from verification.report.folder import Row
 from verification.report.formulas.mathml import typeset
 from verification.report.outline import alone
-from verification.report.pages import render
 from verification.theorems.control import tables
 from verification.theorems.mcbo.setting import ASSUMPTION_4_1, model_with
 from verification.theorems.social_lq.offline import converges
@@ -116,9 +115,12 @@ def test_lemma_d_1_fails_at_the_start_by_a_separately_calculated_amount():
     assert [curve.y[0] for curve in curves] == pytest.approx([1.01, 0.6722776602])
 
 
-def test_every_formula_can_be_typeset():
+def test_every_formula_can_be_typeset(monkeypatch):
+    monkeypatch.setattr(
+        pages, "_drawn", lambda contents: ""
+    )  # Figures hold no formulas, and are slow to draw.
     for name in ENTRIES:
-        assert "<code>$" not in render([Row(finding(name), "", None)], [], 0), name
+        assert "<code>$" not in pages.render([Row(finding(name), "", None)], [], 0), name
 
 
 def test_every_finding_can_be_pasted_into_latex(tmp_path):
