@@ -34,6 +34,8 @@ SHORTEST, SHORTEST_UNBOUNDED = 1e-12, 2.0**-16
 """Intervals are split down to these shares of t_end; the second where interval arithmetic gives no bound."""
 TOLERANCE = 0.1
 """The error of linear interpolation, as a share of a coefficient's variation."""
+NEW_MOTION, SLIGHT = 1.5, 0.01
+"""A later doubling of t is a new motion if it moves a coefficient so many times as far, plus a share of its size."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -87,13 +89,39 @@ def find_forcing(model: Model, law: Law, t_end: float, least_share: float = 0.01
     >>> round(find_forcing(Shaken(), mf.Gaussian(0, 1), t_end=1).longest_step(), 5)
     0.00025
     """
+    watch = _watcher(model, law)
+    with tracing_advice():
+        return _explore(watch, t_end, least_share) if t_end else Forcing(np.zeros(1), np.zeros((1, 0)))
+
+
+@in_float64
+def last_new_motion(model: Model, law: Law, t_end: float) -> float:
+    """The time from which the coefficients only go on as they have begun; 0 if that is so by `t_end`.
+
+    Their ranges are followed over the doublings of t up to 10¹⁸ t_end. Under a power of t, an oscillation or an
+    approach to a limit, no later doubling moves a range much more than the present one. Under a late switch or a
+    slow schedule, one does.
+    """
+    edges = t_end * 2 ** (np.arange(FIRST_INTERVALS + 1) / 4 - 4)
+    with tracing_advice(), np.errstate(all="ignore"):
+        seen = np.asarray(_watcher(model, law)(edges[:-1], edges[1:]))
+        seen = np.where(np.isfinite(seen), seen, np.nan).reshape(FIRST_INTERVALS // 4, 20, -1)
+        ranges = np.stack([np.fmin.reduce(seen, 1), np.fmax.reduce(seen, 1)], 1)
+        sizes = np.fmax.accumulate(np.abs(ranges).max(1)) + 1e-300
+        for k in reversed(range(3, len(ranges) - 2)):
+            # Large values are compared by their ratio, and small ones by their difference.
+            motions = np.abs(np.diff(np.arcsinh(ranges[k:] / sizes[k]), axis=0)).max(1)
+            if np.any(motions > NEW_MOTION * motions[0] + SLIGHT):
+                return float(edges[4 * (k + 3)])
+    return 0.0
+
+
+def _watcher(model: Model, law: Law) -> Callable[[Floats, Floats], Array]:
     traced = prepare_model(model, check_law(law).dim)
     deviations = np.sqrt(law.variances)
     offsets = np.outer(np.where(deviations > 0, deviations, 1), PROBES)
     offsets *= 1 + 0.3 * np.cos(np.arange(offsets.size) ** 2.0).reshape(offsets.shape)
-    run = compiled(_watch, (traced, law.mean[:, None] + offsets))
-    with tracing_advice():
-        return _explore(run, t_end, least_share) if t_end else Forcing(np.zeros(1), np.zeros((1, 0)))
+    return compiled(_watch, (traced, law.mean[:, None] + offsets))
 
 
 def depends_on_time(model: Model, z: State, field: Field) -> bool:

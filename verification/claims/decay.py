@@ -5,7 +5,7 @@ import dataclasses
 import numpy as np
 
 from meanfield.runtime.arguments import Floats, number
-from verification.claims.flow_claim import FlowClaim
+from verification.claims.flow_claim import LongTimeClaim
 from verification.claims.precision import precision_of
 from verification.claims.quantities import Quantity, history_of, name_of
 from verification.claims.slopes import optional_relation
@@ -14,7 +14,7 @@ from verification.core.claim import Constant, Setting, claimed
 from verification.core.experiment import Experiment, Measurement
 from verification.core.finding import Verdict
 from verification.core.readings import Decayed, Labels, Reading, Relation
-from verification.statistics.decay_rates import Window, asymptotic_rate, is_resolved, time_scale
+from verification.statistics.decay_rates import RESOLVED, Window, asymptotic_rate, is_resolved, time_scale
 from verification.statistics.intervals import Estimate
 
 FOLDS, MOST_FOLDS = 40, 400
@@ -29,6 +29,8 @@ DEEP = 7
 """After this many of its own e-folds, a slower mode can hide only in a thousandth of the quantity."""
 VAGUE = 0.25
 """Before that, a rate whose error is above this share of it may be the approach to a change of sign."""
+PRECISE = 0.05
+"""The largest relative error, apart from that of the time step, with which a window is still lengthened."""
 LONGEST = 1e4
 """The most that a window is lengthened beyond the time scales of the claim."""
 WIDEST = 1e8
@@ -40,7 +42,7 @@ METASTABLE = (
 
 
 @dataclasses.dataclass
-class DecayRate(FlowClaim):
+class DecayRate(LongTimeClaim):
     """A quantity q decays exponentially as t → ∞.
 
     The rate is asymptotic. The window starts as [after, t_end], and is lengthened until the rate has settled or
@@ -65,6 +67,9 @@ class DecayRate(FlowClaim):
 
     def describe(self) -> str:
         return f"Decay rate of {name_of(self.quantity)}"
+
+    def starting_after(self, time: float) -> "DecayRate":
+        return dataclasses.replace(self, after=max(number("after", self.after, at_least=0), time))
 
     def experiment(self, setting: Setting) -> Experiment:
         if number("after", self.after, at_least=0) >= setting.t_end:
@@ -137,7 +142,13 @@ class DecayRate(FlowClaim):
         is_open: bool,
     ) -> float | None:
         """The next horizon, if the quantity is still resolved at this one and has not yet fallen far enough."""
-        length, error = measurement.times[-1] - self.after, late_error(measurement, setting, self.after)
+        # Even a noisy floor tells against any rate, and with a given step a longer run is no coarser.
+        is_iteration = setting.dt is not None and setting.n is None
+        vaguest = RESOLVED / 2 if is_iteration or not rate else PRECISE
+        length, error = (
+            measurement.times[-1] - self.after,
+            late_error(measurement, setting, self.after, vaguest),
+        )
         if error is None or length > LONGEST * slowest:
             return None
         folds, wanted = length * max(abs(window.rate.value), abs(rate)), FOLDS
@@ -150,11 +161,13 @@ class DecayRate(FlowClaim):
         return self.after + length * float(np.clip(target / (folds + 1e-300), 2, 32))
 
 
-def late_error(measurement: Measurement, setting: Setting, after: float = 0.0) -> float | None:
+def late_error(
+    measurement: Measurement, setting: Setting, after: float = 0.0, vaguest: float = PRECISE
+) -> float | None:
     """The least relative error near the horizon. It is None if a longer horizon would show nothing new."""
     times, history = measurement.times, measurement.estimate
     late = (times >= after + 0.9 * (times[-1] - after)) & is_resolved(history)
-    late &= history.margin - history.time_step < 0.05 * np.abs(history.value)
+    late &= history.margin - history.time_step < vaguest * np.abs(history.value)
     if times[-1] < setting.t_end or not late.any():
         return None
     return float(np.min(history.margin[late] / np.abs(history.value[late])))
@@ -208,7 +221,9 @@ def _verdict_on_some_rate(
             return Verdict.REFUTED, f"Any rate is below {nothing:.1g}, and so within rounding of 0.", scale
         if is_past and rate.high * scale < 1 / FOLDS:
             return Verdict.INCONCLUSIVE, METASTABLE, 1 / nothing if measurement.is_exact else 10 * scale
-    if verdict == Verdict.SUPPORTED and window.has_settled:
+    if verdict == Verdict.SUPPORTED and not window.has_settled and window.trend < 0:
+        verdict, remark = Verdict.INCONCLUSIVE, "The rate keeps falling."
+    elif verdict == Verdict.SUPPORTED and window.has_settled:
         is_deep = window.end * rate.value >= (DEEP if rate.margin > VAGUE * rate.value else DEEP / 2)
         if not (is_deep and rate.low > 2 * rate.drift):
             verdict, remark = Verdict.INCONCLUSIVE, "The window cannot tell this from an algebraic decay."
@@ -246,7 +261,8 @@ def _verdict(
     """The verdict, and a remark if it rests on more than the interval."""
     if window.end * size < 1:
         return Verdict.INCONCLUSIVE, "The window is shorter than one e-fold, so it says nothing of the limit."
-    if not window.has_settled and over.high > rounding:
+    # A rate that falls faster and faster may fall to any level.
+    if not window.has_settled and (over.high > rounding or (window.trend < 0 and not window.slows)):
         is_faster = over.high < over.drift and window.rate.value * window.end > FOLDS
         if relation == "at_least" and window.trend > 0 and is_faster:
             return Verdict.SUPPORTED, "The rate keeps rising."

@@ -1,9 +1,11 @@
 """Claims about the mean-field flow of a model, which any engine can judge."""
 
 import dataclasses
+import math
 
 import numpy as np
 
+from meanfield.analysis.forcing import last_new_motion
 from meanfield.core.model import kinds_of
 from meanfield.core.species import Sizes
 from meanfield.core.terms import CommonNoise
@@ -60,6 +62,29 @@ class FlowClaim(Claim):
                 outcome._replace(reading=_about_expectations(outcome.reading)) for outcome in outcomes
             ]
         return [worded(reading, engine) for engine, reading in outcomes]
+
+
+@dataclasses.dataclass
+class LongTimeClaim(FlowClaim):
+    """A claim about t → ∞. Its `t_end` is only the first horizon, and is raised past the model's own schedules."""
+
+    def starting_after(self, time: float) -> FlowClaim:
+        """The same claim, for which nothing before this time matters."""
+        return self
+
+    def evidence(self, setting: Setting) -> list[Evidence]:
+        t_end = number("t_end", setting.t_end, above=0)
+        if not (calm := last_new_motion(setting.model, setting.law, t_end)):
+            return super().evidence(setting)
+        # A whole factor keeps the horizon a multiple of a given step.
+        later = setting._replace(t_end=t_end * math.ceil(2 * calm / t_end))
+        remark = (
+            f" The model's coefficients start new motions until t = {calm:.3g}, so only later times count."
+        )
+        return [
+            dataclasses.replace(item, summary=item.summary + remark)
+            for item in FlowClaim.evidence(self.starting_after(calm), later)
+        ]
 
 
 def _about_expectations(reading: Reading) -> Reading:

@@ -4,9 +4,8 @@ import dataclasses
 
 import numpy as np
 
-from meanfield.runtime.arguments import number
 from verification.claims import decay
-from verification.claims.flow_claim import FlowClaim
+from verification.claims.flow_claim import LongTimeClaim
 from verification.claims.precision import precision_of
 from verification.claims.quantities import Quantity, history_of, name_of
 from verification.claims.slopes import claimed_order, optional_relation
@@ -18,6 +17,8 @@ from verification.core.readings import Labels, Reading, Relation, Scaled
 from verification.statistics.decay_rates import Window, asymptotic_rate, is_resolved
 from verification.statistics.intervals import Estimate
 
+NEAREST = 128
+"""No verdict is given from a window that ends before this multiple of the quantity's own time scale."""
 FARTHEST = 1e6
 """The window is lengthened to this multiple of the quantity's own time scale, if the engine can."""
 REMOTE = 1e30
@@ -31,7 +32,7 @@ FLAT = 1e-3
 
 
 @dataclasses.dataclass
-class PowerLaw(FlowClaim):
+class PowerLaw(LongTimeClaim):
     """A quantity q behaves like t^p as t → ∞: it decays algebraically if p < 0, and grows if p > 0.
 
     The exponent is asymptotic, so `t_end` only gives the first window.
@@ -56,7 +57,6 @@ class PowerLaw(FlowClaim):
         return f"Power law of {name_of(self.quantity)}"
 
     def experiment(self, setting: Setting) -> Experiment:
-        number("t_end", setting.t_end, above=0)
         return history_of(self.quantity, *setting[:3])
 
     def read(self, measurement: Measurement, setting: Setting) -> Reading:
@@ -82,6 +82,11 @@ class PowerLaw(FlowClaim):
         is_plateau = abs(measured) <= window.rate.margin + FLAT and not measurement.is_exact
         if verdict == Verdict.REFUTED and is_plateau:
             verdict, remark = Verdict.INCONCLUSIVE, "It stands still, but so would a metastable state."
+        # A slow relaxation starts like a power, so that growth needs the longest window to refute a bound.
+        may_relax = verdict == Verdict.REFUTED and relation != "at_least" and power <= 0 < measured
+        needed = (FARTHEST / 8 if may_relax else NEAREST) * (abs(measured) < _steepest(size, measured > 0))
+        if verdict != Verdict.INCONCLUSIVE and times[is_resolved(history)].max() < needed * scale:
+            verdict, remark = Verdict.INCONCLUSIVE, "The window is too short to tell this from a transient."
         drawn = power if verdict.affirms and relation == "equals" else measured
         inside = (times >= window.start) & (times <= window.end) & is_resolved(history)
         excess = np.clip((over.low if verdict == Verdict.REFUTED else over.high) / size, -1, 1)
@@ -89,7 +94,7 @@ class PowerLaw(FlowClaim):
         is_open = bool(remark) or gap.drift > max(abs(gap.value) / decay.CLEAR, size / 100)
         if error is not None and times[-1] < FARTHEST * scale and (error < 1e-6 or is_open):
             # Exponential growth multiplies the exponent with the horizon, and would overflow.
-            factor = min(32 if error < 1e-6 else 4, 2 * _steepest(size) / max(measured, 1))
+            factor = min(32 if error < 1e-6 else 4, 2 * _steepest(size, True) / max(measured, 1))
             horizon = factor * times[-1] if factor > 1.5 else None
         elif error is not None and error < 1e-6 and (is_open or verdict == Verdict.INCONCLUSIVE):
             # The quantity must stay within the range of floating point, and so must its square.
@@ -108,7 +113,8 @@ class PowerLaw(FlowClaim):
             excess=min(excess, 0) if remark else excess,
             labels=Labels(y_label=name_of(self.quantity), log_x=True, log_y=True),
             remark=remark,
-            is_final=times[-1] >= FARTHEST * scale or (is_past and is_plateau and window.has_settled),
+            is_final=times[-1] >= (NEAREST if measurement.is_exact else FARTHEST) * scale
+            or (is_past and is_plateau and window.has_settled),
             wanted_horizon=horizon,
         )
 
@@ -145,9 +151,12 @@ def _swing(measurement: Measurement, start: float, end: float) -> float:
     return max(0.0, 2 * min(changes[changes > noise].sum(), -changes[changes < -noise].sum()))
 
 
-def _steepest(size: float) -> float:
-    """An exponent that passes this, and still moves away from 0, belongs to no power law."""
-    return max(2 * decay.DEEP, 4 * size)
+def _steepest(size: float, grows: bool) -> float:
+    """An exponent that passes this, and still moves away from 0, belongs to no power law.
+
+    An instability may saturate, so growth must go on for as many e-folds as lie between rounding errors squared and 1.
+    """
+    return max(70 if grows else 2 * decay.DEEP, 4 * size)
 
 
 def _verdict(
@@ -156,7 +165,7 @@ def _verdict(
     """The verdict, and a remark if it rests on more than the interval. The window's rate is minus the exponent."""
     rate, size = window.rate, abs(power or 1)
     if not (window.has_settled or window.slows):
-        if window.trend * rate.value - (rate.margin - rate.drift) < _steepest(size):
+        if window.trend * rate.value - (rate.margin - rate.drift) < _steepest(size, window.trend < 0):
             return (
                 Verdict.INCONCLUSIVE,
                 "The exponent has not settled in the longest window that is resolved.",

@@ -36,7 +36,7 @@ class Order(FlowClaim):
         quantity: such as a `PathGap`, or the `Supremum` of one.
         parameter: the name of one of the model's, or "n" for the number of particles.
         values: four or more in a roughly geometric sequence, listed towards the limit. An exact engine
-            continues the sequence, until two stretches of it give the same verdict.
+            continues the sequence, and the last two stretches that it resolves must give the same verdict.
         equals, at_least, at_most: the claim on p. An error O(m) as m tends to 0 is `at_least=1`, and one of O(1 / N)
             is `at_most=-1`. With none, the quantity tends to 0 like some power.
         tolerance: a slack of p.
@@ -72,22 +72,26 @@ class Order(FlowClaim):
         if len(first) > 1 or (name := first[0].engine) not in EXACT:
             return first
         engine = engine_for(setting.engines[0] if setting.engines else name)
-        claim, verdict, unconfirmed = self, first[0].verdict, first
+        claim, verdict = self, first[0].verdict
+        confirmed: Order | None = self
         # A model may reject values that its author did not give.
         with contextlib.suppress(ValueError):
             for _ in range(MOST_SHIFTS):
                 earlier, claim = claim, claim._shifted()
                 ((_, nearer),) = on_each(claim, setting._replace(confirm=False), [engine])
-                if nearer.verdict == verdict != Verdict.INCONCLUSIVE:
-                    return first if earlier is self else FlowClaim.evidence(earlier, setting)
                 if nearer.verdict == Verdict.INCONCLUSIVE and not nearer.is_final:
                     break  # The engine's own errors have taken over.
-                verdict = nearer.verdict
-                if first[0].verdict != Verdict.INCONCLUSIVE:
-                    remark = "Values that lie nearer to the limit do not confirm the order at those given."
-                    doubt = Reading(Verdict.INCONCLUSIVE, nearer.gap, remark=remark, is_final=True)
-                    unconfirmed = [worded(doubt, name)]
-        return unconfirmed
+                if nearer.verdict != verdict or verdict == Verdict.INCONCLUSIVE:
+                    confirmed = None
+                elif confirmed is None:
+                    confirmed = earlier
+                verdict, gap = nearer.verdict, nearer.gap
+        if confirmed is self or (confirmed is None and first[0].verdict == Verdict.INCONCLUSIVE):
+            return first
+        if confirmed is not None:
+            return FlowClaim.evidence(confirmed, setting)
+        remark = "Values that lie nearer to the limit do not confirm the order at those given."
+        return [worded(Reading(Verdict.INCONCLUSIVE, gap, remark=remark, is_final=True), name)]
 
     def _shifted(self) -> "Order":
         values = [float(value * self.values[-1] / self.values[0]) for value in self.values]

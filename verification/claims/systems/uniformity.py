@@ -6,9 +6,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from meanfield.runtime.arguments import Floats, number
-from verification.claims.flow_claim import FlowClaim
-from verification.claims.quantities import Quantity, history_of, name_of
+from meanfield.runtime.arguments import Floats
+from verification.claims.flow_claim import LongTimeClaim
+from verification.claims.quantities import Derived, Quantity, history_of, monitor_for, name_of
 from verification.claims.systems.symmetry import wanders
 from verification.core import rules
 from verification.core.claim import Setting
@@ -23,8 +23,6 @@ DOUBLINGS = 2.0 ** np.arange(-3, 1)
 """The horizons that are compared, as shares of the longest."""
 SHORTEST, USUAL, LONGEST = 4, 1024, 2**45
 """The horizon as a multiple of `t_end`: the least for a verdict, the usual aim, and the aim while in doubt."""
-SAMPLED = 16
-"""That at which particles rest content with a quantity that has stopped growing."""
 SETTLING, STEADY = 0.8, 0.98
 """The supremum's increments over successive doublings sum to a limit if their ratio stays below the first. Under
 logarithmic growth it is 1."""
@@ -45,6 +43,9 @@ class Trend(enum.Enum):
     GROWING = (
         "It still grows, but so would a bounded quantity that relaxes more slowly than this horizon shows."
     )
+    HIDDEN = (
+        "No growth shows, but the model's symmetry lets the centre of the system diffuse, however slowly."
+    )
     UNCHECKED = f"Any relaxation has a rate below {rules.NO_RATE:g} / t_end, and so within rounding of 0."
     EXPLODED = f"It has grown exponentially, by more than the factor {EXPLOSION:g}."
     WANDERING = (
@@ -53,7 +54,7 @@ class Trend(enum.Enum):
 
     @property
     def verdict(self) -> Verdict:
-        if self in (Trend.UNCLEAR, Trend.GROWING):
+        if self in (Trend.UNCLEAR, Trend.GROWING, Trend.HIDDEN):
             return Verdict.INCONCLUSIVE
         return Verdict.SUPPORTED if self == Trend.STOPPED else Verdict.REFUTED
 
@@ -82,7 +83,7 @@ def _grown(reading: Grown, engine: str) -> wording.Description:
 
 
 @dataclasses.dataclass
-class UniformInTime(FlowClaim):
+class UniformInTime(LongTimeClaim):
     """Some constant bounds |q(t)| for all t: the supremum over [0, T] stops growing with T.
 
     The horizon starts at `t_end` and is lengthened as far as the budget allows. The finding names the last four.
@@ -98,7 +99,6 @@ class UniformInTime(FlowClaim):
         return f"The {name_of(self.quantity)} is bounded uniformly in time"
 
     def experiment(self, setting: Setting) -> Experiment:
-        number("t_end", setting.t_end, above=0)
         return history_of(self.quantity, *setting[:3])
 
     def read(self, measurement: Measurement, setting: Setting) -> Reading:
@@ -128,6 +128,7 @@ class UniformInTime(FlowClaim):
             trend, gap = _by_exponent(measurement, sizes)
         else:
             trend, gap = _by_increments(measurement, sizes, suprema, count, stretch)
+        largest = np.abs(history.value[:count]).max()
         is_coupling = self.quantity == "coupling_constant"
         logs = measurement.derived(lambda values: np.log(sizes(values) + 1e-300))
         goal = np.log(EXPLOSION) + np.log(np.abs(history.value[times <= setting.t_end]).max() + 1e-200)
@@ -137,14 +138,16 @@ class UniformInTime(FlowClaim):
             trend = Trend.UNCLEAR
         elif trend == Trend.GROWING and is_coupling and wanders(*setting[:3]):
             trend = Trend.WANDERING
+        elif trend == Trend.STOPPED and is_sampled and self._may_wander(setting):
+            trend = Trend.HIDDEN
 
-        longest = USUAL if trend.verdict != Verdict.INCONCLUSIVE or is_sampled else LONGEST
+        # Increments that only shrink may still hide a slight growth, which an exact engine can wait for.
+        is_open = trend.verdict == Verdict.INCONCLUSIVE or (measurement.is_exact and gap.low > 1e-9 * largest)
+        longest = LONGEST if is_open and not is_sampled else USUAL
         if trend == Trend.EXPLODED:
             longest = 0
         elif is_coupling:  # The error of N particles saturates, so that their ladder would lose its limit.
             longest = SHORTEST
-        elif is_sampled and trend == Trend.STOPPED:
-            longest = SAMPLED
         goes_on = count == len(times) and stretch < longest and not (len(missing) and stretch > USUAL)
         # An exponential growth is taken just past its goal, since it would soon overflow.
         pace = max(2 * (logs.value[3] - logs.value[2]), 1e-300)
@@ -159,10 +162,19 @@ class UniformInTime(FlowClaim):
             excess=float(trend.verdict == Verdict.REFUTED),
             labels=Labels(y_label=name_of(self.quantity)),
             remark=trend.value,
-            is_final=trend == Trend.GROWING or stretch > LONGEST,
+            is_final=trend in (Trend.GROWING, Trend.HIDDEN) or (measurement.is_exact and stretch > SHORTEST),
             wanted_times=missing,
             wanted_horizon=factor * times[-1] if goes_on else None,
         )
+
+    def _may_wander(self, setting: Setting) -> bool:
+        """Whether the quantity follows a centre that diffuses, which takes a time of the order N to show."""
+        if self.quantity == "coupling_constant":
+            return wanders(*setting[:3])
+        if setting.n is None or isinstance(self.quantity, Derived):
+            return False
+        is_coupling = self.quantity == "coupling"
+        return wanders(*setting[:3], None if is_coupling else monitor_for(self.quantity, setting.model))
 
 
 def _count_resolved(times: Floats, history: Estimate, is_sampled: bool) -> int:
@@ -174,10 +186,9 @@ def _count_resolved(times: Floats, history: Estimate, is_sampled: bool) -> int:
 
 
 def _accelerates(measurement: Measurement, sizes: Sizes) -> bool:
-    """Whether each doubling multiplies the quantity by more than the one before, as no power of t does."""
-    return bool(
-        np.all(measurement.derived(lambda values: np.diff(np.log(sizes(values) + 1e-300), 2)).low > 1)
-    )
+    """Whether the rate of growth is not falling: each doubling of t about doubles the gain of the logarithm."""
+    gains = measurement.derived(lambda values: np.diff(np.log(sizes(values) + 1e-300)))
+    return bool(gains.low[1] > 1 and gains.low[2] > 1.8 * gains.high[1])
 
 
 def _by_increments(

@@ -7,6 +7,7 @@ from cases import Herd, Linear
 
 import meanfield as mf
 import verification as v
+from meanfield.analysis.forcing import last_new_motion
 from verification.claims.systems.symmetry import wanders
 
 G = mf.Gaussian
@@ -80,3 +81,68 @@ def test_a_metastable_state_on_the_grid_refutes_no_decay(claim):
 )
 def test_the_centre_wanders_under_a_symmetry_and_a_constant_noise(model, expected):
     assert wanders(model, G(0, 1), 1.0) == expected
+
+
+class Scheduled(mf.Model):
+    pull: object
+    variance: object = None
+
+    def drift(self, t, z, field):
+        return -self.pull(t) * z
+
+    def noise(self, t, z, field):
+        return 0 if self.variance is None else jnp.sqrt(self.variance(t))
+
+
+@pytest.mark.parametrize(
+    ("pull", "lowest", "highest"),
+    [
+        (lambda t: 1.0, 0, 0),
+        (lambda t: 1 + jnp.cos(20 * t), 0, 0),
+        (lambda t: 1 + jnp.exp(-3 * t), 0, 0),
+        (lambda t: t**2, 0, 0),
+        (lambda t: 1 / jnp.log(2 + 9 * t), 0, 0),
+        (lambda t: jnp.tanh(t - 30), 31, 128),
+        (lambda t: jnp.exp(-t / 1e4), 5e3, 1e5),
+    ],
+)
+def test_the_last_new_motion_of_a_schedule(pull, lowest, highest):
+    assert lowest <= last_new_motion(Scheduled(pull), G(0, 1), 1.0) <= highest
+
+
+@pytest.mark.parametrize(
+    ("claim", "model", "expected"),
+    [
+        (DECAYS, Scheduled(lambda t: jnp.tanh(t - 30)), "supported"),
+        (DECAYS, Scheduled(lambda t: jnp.tanh(30 - t)), "refuted"),
+        (DECAYS, Scheduled(lambda t: (1 + t) ** -0.02), "inconclusive"),
+        (v.DecayRate("variance", at_least=1), Scheduled(lambda t: 1 / (1 + t / 1e4)), "inconclusive"),
+        (BOUNDED, Scheduled(lambda t: t / 200 - 1, lambda t: 1.0), "supported"),
+        (BOUNDED, Scheduled(lambda t: 0.0, lambda t: (1 + t) ** -2 + 1e-6), "refuted"),
+    ],
+)
+def test_a_schedule_is_followed_to_its_end(claim, model, expected):
+    assert v.check(claim, model, G(0, 1), t_end=1, engine="moments").verdict == expected
+
+
+def test_the_first_growth_from_a_point_is_no_power_law():
+    claim = v.PowerLaw("variance", at_most=0)
+    assert (
+        v.check(claim, Linear(rate=0.01), mf.PointMass(0), t_end=1, dt=0.1, budget=0.05).verdict != "refuted"
+    )
+
+
+def test_an_iteration_is_followed_to_its_noise_floor():
+    assert v.check(DECAYS, Linear(sigma=0.003), G(0, 1), t_end=1, dt=0.1, budget=0.1).verdict != "supported"
+
+
+@pytest.mark.parametrize(("quantity", "expected"), [("variance", True), (mf.monitors.Moment(2), False)])
+def test_only_what_ignores_a_free_centre_is_found_bounded(quantity, expected):
+    finding = v.check(v.UniformInTime(quantity), Pinned(), G(0, 1), t_end=4, n=1000, dt=0.5, budget=0.05)
+    assert (finding.verdict == "supported") == expected
+
+
+def test_an_order_must_last_to_the_limit():
+    """The variance at t = 10,000 is 1 / (2 rate) at the given values, and tends to 10,000."""
+    claim = v.Order("variance", "rate", [0.1, 0.05, 0.025, 0.0125], equals=-1)
+    assert v.check(claim, Linear(), mf.PointMass(0), t_end=1e4).verdict != "supported"
