@@ -92,6 +92,7 @@ class PowerLaw(LongTimeClaim):
         excess = np.clip((over.low if verdict == Verdict.REFUTED else over.high) / size, -1, 1)
         error, horizon = decay.late_error(measurement, setting), decay.shorter_horizon(measurement, setting)
         is_open = bool(remark) or gap.drift > max(abs(gap.value) / decay.CLEAR, size / 100)
+        is_open |= times[-1] < needed * scale
         if error is not None and times[-1] < FARTHEST * scale and (error < 1e-6 or is_open):
             # Exponential growth multiplies the exponent with the horizon, and would overflow.
             factor = min(32 if error < 1e-6 else 4, 2 * _steepest(size, True) / max(measured, 1))

@@ -78,7 +78,7 @@ CLAIMS = [
             # The front needs so many cells, and each coarser grid on the way would be compiled in vain.
             porous_medium(2 / 3, Grid(box=[(-4, 4)], cells=1152)),
             model=mf.AggregationDiffusion(exponent=2),
-            t_end=60,
+            t_end=2,
             id="literature/porous-medium",
             title="A porous medium spreads like Barenblatt's solution",
             statement=r"Under $\partial_t \rho = \Delta \rho^m$ on the line, the variance of Barenblatt's solution "
