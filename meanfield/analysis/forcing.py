@@ -16,8 +16,17 @@ from jax import Array
 
 from meanfield.core.cloud import Probe
 from meanfield.core.laws import Law, check_law
-from meanfield.core.model import Field, Model, all_coefficients, measure_of, prepare_model
+from meanfield.core.model import (
+    Field,
+    Model,
+    all_coefficients,
+    evaluate_term,
+    kinds_of,
+    measure_of,
+    prepare_model,
+)
 from meanfield.core.state import State, unflatten
+from meanfield.core.terms import Update
 from meanfield.runtime.arguments import Floats
 from meanfield.runtime.compilation import compiled
 from meanfield.runtime.intervals import Interval, enclose
@@ -104,7 +113,7 @@ def last_new_motion(model: Model, law: Law, t_end: float) -> float:
     """
     edges = t_end * 2 ** (np.arange(FIRST_INTERVALS + 1) / 4 - 4)
     with tracing_advice(), np.errstate(all="ignore"):
-        seen = np.asarray(_watcher(model, law)(edges[:-1], edges[1:]))
+        seen = np.asarray(_watcher(model, law, Update in kinds_of(model))(edges[:-1], edges[1:]))
         seen = np.where(np.isfinite(seen), seen, np.nan).reshape(FIRST_INTERVALS // 4, 20, -1)
         ranges = np.stack([np.fmin.reduce(seen, 1), np.fmax.reduce(seen, 1)], 1)
         sizes = np.fmax.accumulate(np.abs(ranges).max(1)) + 1e-300
@@ -116,12 +125,13 @@ def last_new_motion(model: Model, law: Law, t_end: float) -> float:
     return 0.0
 
 
-def _watcher(model: Model, law: Law) -> Callable[[Floats, Floats], Array]:
+def _watcher(model: Model, law: Law, sees_update: bool = False) -> Callable[[Floats, Floats], Array]:
+    """An update is no coefficient that a step must resolve, but it may have a schedule."""
     traced = prepare_model(model, check_law(law).dim)
     deviations = np.sqrt(law.variances)
     offsets = np.outer(np.where(deviations > 0, deviations, 1), PROBES)
     offsets *= 1 + 0.3 * np.cos(np.arange(offsets.size) ** 2.0).reshape(offsets.shape)
-    return compiled(_watch, (traced, law.mean[:, None] + offsets))
+    return compiled(_watch, (traced, law.mean[:, None] + offsets, sees_update))
 
 
 def depends_on_time(model: Model, z: State, field: Field) -> bool:
@@ -129,11 +139,20 @@ def depends_on_time(model: Model, z: State, field: Field) -> bool:
     return not ignores_argument(lambda t: all_coefficients(model, t, z, field), jnp.zeros(()))
 
 
-def _watch(owner: tuple[Model, Array], starts: Array, ends: Array) -> Array:
+def _watch(owner: tuple[Model, Array, bool], starts: Array, ends: Array) -> Array:
     """`(interval, 5, signal)`: the values at each interval's start, middle and end, then the two bounds."""
-    model, probes = owner
+    model, probes, sees_update = owner
     mu = measure_of(model, unflatten(model.state, probes), None, Probe)
-    if not depends_on_time(model, mu.zero, model.field(mu.zero, mu)):
+
+    def watched(t: Array, z: State, field: Field) -> list[Array]:
+        updates = [evaluate_term(Update, model, t, z, field)] if sees_update else []
+        return [
+            *all_coefficients(model, t, z, field),
+            *(each.target(jnp.ones(len(probes))) for each in updates),
+        ]
+
+    at_zero = model.field(mu.zero, mu)
+    if ignores_argument(lambda t: watched(t, mu.zero, at_zero), jnp.zeros(())):
         return jnp.zeros((len(starts), 5, 0))
 
     def at_probe(flat: Array) -> Array:
@@ -141,7 +160,7 @@ def _watch(owner: tuple[Model, Array], starts: Array, ends: Array) -> Array:
         field = model.field(z, mu)
 
         def signals(t: Array) -> Array:
-            values = jnp.concatenate([jnp.ravel(leaf) for leaf in all_coefficients(model, t, z, field)])
+            values = jnp.concatenate([jnp.ravel(leaf) for leaf in watched(t, z, field)])
             if values.size <= SIGNALS_PER_PROBE:
                 return values
             # Many coefficients share a few signals. Irregular weights keep them from cancelling.

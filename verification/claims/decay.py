@@ -5,7 +5,7 @@ import dataclasses
 import numpy as np
 
 from meanfield.runtime.arguments import Floats, number
-from verification.claims.flow_claim import LongTimeClaim
+from verification.claims.flow_claim import LongTimeClaim, enough_steps
 from verification.claims.precision import precision_of
 from verification.claims.quantities import Quantity, history_of, name_of
 from verification.claims.slopes import optional_relation
@@ -187,7 +187,7 @@ def without_window(measurement: Measurement, setting: Setting, after: float = 0.
         Verdict.INCONCLUSIVE,
         _first_lost(measurement, after),
         remark="The quantity is not resolved over a window that is long enough to show a rate.",
-        wanted_horizon=shorter_horizon(measurement, setting, after),
+        wanted_horizon=enough_steps(measurement) or shorter_horizon(measurement, setting, after),
     )
 
 

@@ -18,6 +18,8 @@ from verification.engines.choice import FROM_MOST_EXACT, engine_for
 from verification.engines.judging import on_each, on_first_that_decides
 from verification.report.wording import worded
 
+FEWEST_STEPS = 16
+
 
 @dataclasses.dataclass(kw_only=True)
 class FlowClaim(Claim):
@@ -85,6 +87,12 @@ class LongTimeClaim(FlowClaim):
             dataclasses.replace(item, summary=item.summary + remark)
             for item in FlowClaim.evidence(self.starting_after(calm), later)
         ]
+
+
+def enough_steps(measurement: Measurement) -> float | None:
+    """A longer horizon for an iteration whose steps are too few to show a trend."""
+    is_short = not measurement.has_gaps and len(measurement.times) < FEWEST_STEPS
+    return 4 * measurement.times[-1] if is_short else None
 
 
 def _about_expectations(reading: Reading) -> Reading:

@@ -3,6 +3,7 @@
 import pickle
 
 import pytest
+from cases import Herd
 from reports import pasted, row
 
 import meanfield as mf
@@ -11,20 +12,6 @@ from verification.report import latex
 from verification.report.outline import alone
 
 SDE = r"\mathrm{d}z = "
-
-
-class Herd(mf.Model):
-    pull: float = 1.0
-    sigma: float = 0.5
-
-    def field(self, z, mu):
-        return mu.mean()
-
-    def drift(self, t, z, field):
-        return self.pull * (field - z)
-
-    def noise(self, t, z, field):
-        return self.sigma * (z - field)
 
 
 @pytest.fixture(scope="module")

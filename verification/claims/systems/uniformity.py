@@ -7,7 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 from meanfield.runtime.arguments import Floats
-from verification.claims.flow_claim import LongTimeClaim
+from verification.claims.flow_claim import LongTimeClaim, enough_steps
 from verification.claims.quantities import Derived, Quantity, history_of, monitor_for, name_of
 from verification.claims.systems.symmetry import wanders
 from verification.core import rules
@@ -109,7 +109,10 @@ class UniformInTime(LongTimeClaim):
         windows = [(times <= end * (1 + 1e-12)) & (times > end / 2) for end in horizons]
         if horizons[-1] < setting.t_end * (1 - 1e-9) or not all(map(np.any, windows)):
             remark = "The quantity is not resolved up to t_end."
-            return Reading(Verdict.INCONCLUSIVE, history[min(count, len(times) - 1)], remark=remark)
+            last = history[min(count, len(times) - 1)]
+            return Reading(
+                Verdict.INCONCLUSIVE, last, remark=remark, wanted_horizon=enough_steps(measurement)
+            )
 
         def sizes(values: Floats) -> Floats:
             # The largest of noisy values grows with their number, so particles give each doubling's mean.

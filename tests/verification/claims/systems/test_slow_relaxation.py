@@ -146,3 +146,25 @@ def test_an_order_must_last_to_the_limit():
     """The variance at t = 10,000 is 1 / (2 rate) at the given values, and tends to 10,000."""
     claim = v.Order("variance", "rate", [0.1, 0.05, 0.025, 0.0125], equals=-1)
     assert v.check(claim, Linear(), mf.PointMass(0), t_end=1e4).verdict != "supported"
+
+
+class Scaling(mf.Model):
+    factor: float
+
+    def update(self, t, z, field, xi):
+        return self.factor * z + xi
+
+
+@pytest.mark.parametrize(("factor", "expected"), [(0.5, "supported"), (1.3, "refuted")])
+def test_a_few_iterations_are_continued(factor, expected):
+    assert v.check(BOUNDED, Scaling(factor), G(0, 1), t_end=5, budget=0.1).verdict == expected
+
+
+class Annealed(Scaling):
+    def update(self, t, z, field, xi):
+        return z - self.factor / (1 + t / 1000) * z + xi
+
+
+def test_an_update_may_have_a_schedule():
+    assert last_new_motion(Scaling(0.5), G(0, 1), 5) == 0
+    assert 100 < last_new_motion(Annealed(0.5), G(0, 1), 5) < 1e4
