@@ -151,8 +151,9 @@ def _watch(owner: tuple[Model, Array, bool], starts: Array, ends: Array) -> Arra
             *(each.target(jnp.ones(len(probes))) for each in updates),
         ]
 
-    at_zero = model.field(mu.zero, mu)
-    if ignores_argument(lambda t: watched(t, mu.zero, at_zero), jnp.zeros(())):
+    first = unflatten(model.state, probes[:, 0])
+    at_first = model.field(first, mu)
+    if ignores_argument(lambda t: watched(t, first, at_first), jnp.zeros(())):
         return jnp.zeros((len(starts), 5, 0))
 
     def at_probe(flat: Array) -> Array:
