@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import verification
 from auditing.questions import Question
+from meanfield.core.species import paired
 
 
 class Outcome(NamedTuple):
@@ -50,7 +51,9 @@ def judge(question: Question, engine: str = "default") -> Outcome:
 def _refuses(engine: str, question: Question) -> bool:
     case, claim = question.case, question.statement.claim
     parts = {name: getattr(claim, name, None) for name in ("quantity", "lhs", "rhs", "as_long_as")}
-    run = verification.Run(case.model, case.law, case.t_end, {k: v for k, v in parts.items() if callable(v)})
+    run = verification.Run(
+        *paired(case.model, case.law), case.t_end, {k: v for k, v in parts.items() if callable(v)}
+    )
     return bool(getattr(verification, engine.capitalize())().refusal(run))
 
 

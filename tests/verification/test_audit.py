@@ -80,3 +80,8 @@ def test_the_command_resumes_from_its_file_and_fails_on_a_wrong_verdict(monkeypa
     assert audit.main()
     assert "wrong: stiff/0/1" in capsys.readouterr().out
     assert out.read_text() == lines
+
+
+def test_an_engine_is_asked_about_species_with_their_joint_law(monkeypatch):
+    answer_with(monkeypatch, "inconclusive")
+    assert judge(draw_question("species/0/0"), "particles").result == "undecided"
