@@ -9,7 +9,7 @@ import numpy as np
 from meanfield.runtime.arguments import Floats
 from verification.claims.flow_claim import LongTimeClaim, enough_steps
 from verification.claims.quantities import Derived, Quantity, history_of, monitor_for, name_of
-from verification.claims.systems.symmetry import wanders
+from verification.claims.systems.symmetry import may_wander, wanders
 from verification.core import rules
 from verification.core.claim import Setting
 from verification.core.experiment import Experiment, Measurement
@@ -131,26 +131,18 @@ class UniformInTime(LongTimeClaim):
             trend, gap = _by_exponent(measurement, sizes)
         else:
             trend, gap = _by_increments(measurement, sizes, suprema, count, stretch)
-        largest = np.abs(history.value[:count]).max()
-        is_coupling = self.quantity == "coupling_constant"
         logs = measurement.derived(lambda values: np.log(sizes(values) + 1e-300))
         goal = np.log(EXPLOSION) + np.log(np.abs(history.value[times <= setting.t_end]).max() + 1e-200)
         if logs.low[-1] > goal and _accelerates(measurement, sizes):
             trend = Trend.EXPLODED
         elif stretch < SHORTEST or (len(missing) and trend != Trend.STOPPED):
             trend = Trend.UNCLEAR
-        elif trend == Trend.GROWING and is_coupling and wanders(*setting[:3]):
-            trend = Trend.WANDERING
-        elif trend == Trend.STOPPED and is_sampled and self._may_wander(setting):
-            trend = Trend.HIDDEN
+        else:
+            trend = self._given_symmetry(trend, setting, is_sampled)
 
         # Increments that only shrink may still hide a slight growth, which an exact engine can wait for.
-        is_open = trend.verdict == Verdict.INCONCLUSIVE or (measurement.is_exact and gap.low > 1e-9 * largest)
-        longest = LONGEST if is_open and not is_sampled else USUAL
-        if trend == Trend.EXPLODED:
-            longest = 0
-        elif is_coupling:  # The error of N particles saturates, so that their ladder would lose its limit.
-            longest = SHORTEST
+        may_grow = measurement.is_exact and gap.low > 1e-9 * np.abs(history.value[:count]).max()
+        longest = self._longest_stretch(trend, may_grow, is_sampled)
         goes_on = count == len(times) and stretch < longest and not (len(missing) and stretch > USUAL)
         # An exponential growth is taken just past its goal, since it would soon overflow.
         pace = max(2 * (logs.value[3] - logs.value[2]), 1e-300)
@@ -170,14 +162,28 @@ class UniformInTime(LongTimeClaim):
             wanted_horizon=factor * times[-1] if goes_on else None,
         )
 
+    def _longest_stretch(self, trend: Trend, may_grow: bool, is_sampled: bool) -> float:
+        """The horizon to aim for, as a multiple of `t_end`."""
+        if trend == Trend.EXPLODED:
+            return 0
+        if self.quantity == "coupling_constant":
+            return SHORTEST  # The error of N particles saturates, so that their ladder would lose its limit.
+        is_open = trend.verdict == Verdict.INCONCLUSIVE or may_grow
+        return LONGEST if is_open and not is_sampled else USUAL
+
+    def _given_symmetry(self, trend: Trend, setting: Setting, is_sampled: bool) -> Trend:
+        if trend == Trend.GROWING and self.quantity == "coupling_constant" and wanders(*setting[:3]):
+            return Trend.WANDERING
+        return Trend.HIDDEN if trend == Trend.STOPPED and is_sampled and self._may_wander(setting) else trend
+
     def _may_wander(self, setting: Setting) -> bool:
         """Whether the quantity follows a centre that diffuses, which takes a time of the order N to show."""
         if self.quantity == "coupling_constant":
-            return wanders(*setting[:3])
+            return may_wander(*setting[:3])
         if setting.n is None or isinstance(self.quantity, Derived):
             return False
         is_coupling = self.quantity == "coupling"
-        return wanders(*setting[:3], None if is_coupling else monitor_for(self.quantity, setting.model))
+        return may_wander(*setting[:3], None if is_coupling else monitor_for(self.quantity, setting.model))
 
 
 def _count_resolved(times: Floats, history: Estimate, is_sampled: bool) -> int:

@@ -8,7 +8,7 @@ from cases import Herd, Linear
 import meanfield as mf
 import verification as v
 from meanfield.analysis.forcing import last_new_motion
-from verification.claims.systems.symmetry import wanders
+from verification.claims.systems.symmetry import may_wander, wanders
 
 G = mf.Gaussian
 BOUNDED, DECAYS = v.UniformInTime("variance"), v.DecayRate("variance")
@@ -80,7 +80,27 @@ def test_a_metastable_state_on_the_grid_refutes_no_decay(claim):
     ],
 )
 def test_the_centre_wanders_under_a_symmetry_and_a_constant_noise(model, expected):
-    assert wanders(model, G(0, 1), 1.0) == expected
+    assert wanders(model, G(0, 1), 1.0) == may_wander(model, G(0, 1), 1.0) == expected
+
+
+class Fenced(Pinned):
+    fence: float = 0.0
+
+    def drift(self, t, z, field):
+        return field - z - self.pin * (z - jnp.clip(z, -self.fence, self.fence))
+
+
+class Cancelling(Pinned):
+    def field(self, z, mu):
+        return z + (mu.mean() - z) * (mu.mean(lambda y: y**2 / 3) - mu.mean() ** 2 / 3)
+
+
+@pytest.mark.parametrize(
+    "model", [Pinned(pin=1e-12), Fenced(pin=1, fence=1e4), Fenced(pin=1e-6, fence=1e9), Cancelling()]
+)
+def test_a_symmetry_in_doubt_neither_refutes_nor_allows_support(model):
+    assert may_wander(model, G(0, 1), 1.0)
+    assert not wanders(model, G(0, 1), 1.0)
 
 
 class Scheduled(mf.Model):
