@@ -19,7 +19,6 @@ if TYPE_CHECKING:
 
 REACH = GHOSTS + 1
 """How many cells away, along each axis, a mass can change a rate while the field is frozen."""
-MOST_DIRECTIONS = 240
 
 LinearMap = Callable[[Floats], Floats]
 
@@ -105,49 +104,3 @@ def _dissection(grid: Grid) -> np.ndarray:
         seam, block = np.split(block, [GHOSTS], axis)
         seams.append(seam.ravel())
     return np.concatenate(ordered(block) + seams[::-1])
-
-
-class Iteration:
-    """Solves `product(x) = b` for one b after another, given an approximate inverse.
-
-    It is the generalised conjugate residual method (Eisenstat, Elman and Schultz, SIAM J. Numer. Anal. 20,
-    1983), and keeps its directions. Once they span what the approximation misses, as they soon do for a field
-    of a few averages, a solution costs one product.
-    """
-
-    def __init__(self, product: LinearMap, approximate: LinearMap, tolerance: float) -> None:
-        self.product, self.approximate, self.tolerance = product, approximate, tolerance
-        self.count = 0
-
-    def __call__(self, b: Floats) -> Floats:
-        x = self.approximate(b)
-        residual, enough = b - self.product(x), self.tolerance * np.linalg.norm(b)
-        if not self.count or self.count > MOST_DIRECTIONS * 2 // 3:
-            self.count, (self._directions, self._images) = 0, np.empty((2, MOST_DIRECTIONS, len(x)), x.dtype)
-        while True:
-            shares = (self._images[: self.count] @ residual.conj()).conj()
-            x, residual = (
-                x + shares @ self._directions[: self.count],
-                residual - shares @ self._images[: self.count],
-            )
-            if (size := np.linalg.norm(residual)) <= enough:
-                return x
-            if self.count == MOST_DIRECTIONS or not np.isfinite(size):
-                raise Unsolved("The iteration does not converge.")
-            self._extend(self.approximate(residual))
-
-    def _extend(self, direction: Floats) -> None:
-        image, shares = orthogonalised(self.product(direction), self._images[: self.count])
-        if not (length := np.linalg.norm(image)) > 0:
-            raise Unsolved("The matrix is singular.")
-        self._directions[self.count] = (direction - shares @ self._directions[: self.count]) / length
-        self._images[self.count] = image / length
-        self.count += 1
-
-
-def orthogonalised(vector: Floats, basis: Floats) -> tuple[Floats, Floats]:
-    """`vector` less its parts along the orthonormal rows of `basis`, and those parts. Twice is enough."""
-    first = (basis @ vector.conj()).conj()
-    vector = vector - first @ basis
-    second = (basis @ vector.conj()).conj()
-    return vector - second @ basis, first + second

@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from meanfield.fokker_planck.space.grid import Grid
-from meanfield.fokker_planck.space.matrices import Iteration, LinearMap, Unsolved, resolvent
+from meanfield.fokker_planck.space.krylov import Iteration
+from meanfield.fokker_planck.space.matrices import LinearMap, Unsolved, resolvent
 from meanfield.fokker_planck.steady.spectrum import rightmost
 from meanfield.runtime.arguments import Floats
 from meanfield.runtime.errors import NumericalError

@@ -8,7 +8,8 @@ and the search starts afresh until it finds nothing further right.
 
 import numpy as np
 
-from meanfield.fokker_planck.space.matrices import LinearMap, Unsolved, orthogonalised
+from meanfield.fokker_planck.space.krylov import Arnoldi, orthogonalised
+from meanfield.fokker_planck.space.matrices import LinearMap, Unsolved
 from meanfield.runtime.arguments import Floats
 
 SIZES = (30, 36, 44, 54, 66, 80, 100, 125, 160, 200, 250)
@@ -55,24 +56,13 @@ def _search(
     """Orthonormal rows that span further modes which are wanted, if there are any, and their images."""
     from scipy.linalg import schur
 
-    first = len(locked)
-    basis, hessenberg = (
-        np.empty((first + SIZES[-1] + 1, len(start))),
-        np.zeros((first + SIZES[-1] + 1, SIZES[-1])),
-    )
-    basis[:first], start = locked, orthogonalised(start, locked)[0]
-    basis[first] = start / np.linalg.norm(start)
-    for size in range(1, SIZES[-1] + 1):
-        end = first + size
-        rest, hessenberg[:end, size - 1] = orthogonalised(resolvent(basis[end - 1]), basis[:end])
-        hessenberg[end, size - 1] = length = np.linalg.norm(rest)
-        basis[end] = rest / length
-        if size not in SIZES:
-            continue
-        values, shares = np.linalg.eig(square := hessenberg[first:end, :size])
+    first, space = len(locked), Arnoldi(start, SIZES[-1], locked)
+    for size in SIZES:
+        values, shares = np.linalg.eig(square := space.grown_to(size, resolvent))
+        basis, end = space.basis, first + space.count
         if np.abs(values).max() * shift * CLOSEST > 1:
             raise Unsolved("An eigenvalue lies at the shift.")
-        residuals, growth = length * np.abs(shares[-1] / values), (shift - 1 / values).real
+        residuals, growth = space.rest * np.abs(shares[-1] / values), (shift - 1 / values).real
         ranked = np.sort(np.append(growth, found.real))[::-1]
         is_wanted = growth >= ranked[min(_wanted(ranked, count), len(ranked)) - 1]
         is_kept = is_wanted & (residuals < CONVERGED)
@@ -86,5 +76,5 @@ def _search(
 
             _, rotation, kept = schur(square, sort=is_chosen)
             rows = rotation[:, :kept].T
-            return rows @ basis[first:end], rows @ hessenberg[: end + 1, :size].T @ basis[: end + 1]
+            return rows @ basis[first:end], rows @ space.images[: space.count, : end + 1] @ basis[: end + 1]
     raise Unsolved("The leading eigenvalues do not converge.")

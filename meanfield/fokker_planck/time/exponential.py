@@ -5,11 +5,13 @@ Sci. Comput. 27, 2006). The powers of the time join the unknowns, so that one ex
 """
 
 import functools
+import math
 from typing import NamedTuple
 
 import numpy as np
 
-from meanfield.fokker_planck.space.matrices import LinearMap, Unsolved, orthogonalised
+from meanfield.fokker_planck.space.krylov import Arnoldi
+from meanfield.fokker_planck.space.matrices import LinearMap, Unsolved
 from meanfield.runtime.arguments import Floats
 
 SHIFT = 12.0
@@ -30,13 +32,7 @@ class Response(NamedTuple):
 
     def every(self, spacing: float, count: int) -> Floats:
         """y at the first `count` positive multiples of `spacing`."""
-        from scipy.linalg import expm
-
-        step = expm(spacing * self.generator)
-        rows = [step[:, 0]]
-        for _ in range(count - 1):
-            rows.append(step @ rows[-1])
-        return np.array(rows) @ self.basis
+        return _orbit(spacing * self.generator, count).dot(self.basis)
 
 
 def respond(
@@ -45,51 +41,56 @@ def respond(
     """The y with y' = A y + sum_k source[k] s^k and y(0) = 0, and its values at the `NODES`.
 
     Args:
-        resolvent: maps b to the x with (SHIFT - A) x = b.
+        resolvent: maps b to the x with (SHIFT - A) x = b, both in the units of `scale`.
         scale: the unit of each unknown, in which lengths are Euclidean.
         relative, absolute: the tolerances. They hold in those units, and for the sum of the plain errors.
     """
     powers, size = source.shape
     lower = _resolvent_of_powers(powers)
-    first = resolvent(lower[:, 0] @ source) / scale
-    unit = SHIFT * np.linalg.norm(first) + 1e-100
-    basis, hessenberg = np.zeros((SIZES[-1] + 1, size + powers)), np.zeros((SIZES[-1] + 1, SIZES[-1]))
-    basis[0, size], source, earlier = 1, source / unit, None
-    for count in range(1, SIZES[-1] + 1):
-        last = basis[count - 1]
-        clock = lower @ last[size:]
-        image = first / unit if count == 1 else resolvent(last[:size] * scale + clock @ source) / scale
-        rest, hessenberg[:count, count - 1] = orthogonalised(np.concatenate([image, clock]), basis[:count])
-        hessenberg[count, count - 1] = length = np.sqrt(rest @ rest)
-        if not np.isfinite(length):
-            break
-        if (is_whole := length < 1e-15) or count in SIZES:
-            generator = SHIFT * np.eye(count) - np.linalg.inv(hessenberg[:count, :count])
-            response = Response(generator, basis[:count, :size] * (unit * scale))
-            values = response.every(1 / NODES, NODES)
-            if is_whole or (earlier is not None and _agree(values, earlier, scale, relative, absolute)):
-                return response, values
-            earlier = values
-        basis[count] = rest / length
+    driven = lower.T.dot(source / scale)
+    first = resolvent(driven[0])
+    unit = SHIFT * math.sqrt(first.dot(first)) + 1e-100
+    feed = np.concatenate([driven / unit, lower.T], axis=1)
+
+    def image_of(vector: Floats) -> Floats:
+        image = vector[size:].dot(feed)
+        image[:size] = resolvent(image[:size] + vector[:size])
+        return image
+
+    space, earlier = Arnoldi(np.eye(1, size + powers, size)[0], SIZES[-1]), None
+    space.add(np.concatenate([first / unit, lower[:, 0]]))
+    for count in (count for count in SIZES if count > powers):
+        hessenberg = space.grown_to(count, image_of)
+        generator = SHIFT * np.eye(space.count) - np.linalg.inv(hessenberg)
+        basis = unit * space.basis[: space.count, :size]
+        values = _orbit(generator / NODES, NODES).dot(basis)
+        if space.is_whole or (earlier is not None and _agree(values, earlier, scale, relative, absolute)):
+            return Response(generator, basis * scale), values * scale
+        earlier = values
     raise Unsolved("The Krylov space does not hold the solution.")
 
 
-def fastest_unstable(resolvent: LinearMap, scale: Floats) -> float:
+def fastest_unstable(resolvent: LinearMap, size: int) -> float:
     """The largest modulus of an eigenvalue of A with a positive real part, from Ritz values; 0 if there is none.
 
     It starts from a vector of its own, so it sees a mode that is still too faint for any estimate of an error.
     """
-    basis, hessenberg = np.zeros((PROBES + 1, len(scale))), np.zeros((PROBES + 1, PROBES))
-    start = resolvent(np.cos(np.arange(len(scale)) ** 2.0) * scale) / scale
-    basis[0] = start / np.linalg.norm(start)
-    for count in range(1, PROBES + 1):
-        image = resolvent(basis[count - 1] * scale) / scale
-        rest, hessenberg[:count, count - 1] = orthogonalised(image, basis[:count])
-        hessenberg[count, count - 1] = length = np.sqrt(rest @ rest)
-        basis[count] = rest / length
-    values, vectors = np.linalg.eig(hessenberg[:-1])
-    rates, doubts = SHIFT - 1 / values, length * np.abs(vectors[-1] / values**2)
+    start = resolvent(np.cos(np.arange(size) ** 2.0))
+    space = Arnoldi(start, PROBES)
+    values, vectors = np.linalg.eig(space.grown_to(PROBES, resolvent))
+    rates, doubts = SHIFT - 1 / values, space.rest * np.abs(vectors[-1] / values**2)
     return float(np.abs(rates[(rates.real > 0) & (doubts < 0.1 * np.abs(rates))]).max(initial=0))
+
+
+def _orbit(generator: Floats, count: int) -> Floats:
+    """The first columns of exp(k generator), for k from 1 to `count`."""
+    from scipy.linalg import expm
+
+    step = expm(generator)
+    rows = [step[:, 0]]
+    for _ in range(count - 1):
+        rows.append(step.dot(rows[-1]))
+    return np.array(rows)
 
 
 @functools.cache
@@ -99,6 +100,6 @@ def _resolvent_of_powers(count: int) -> Floats:
 
 
 def _agree(values: Floats, earlier: Floats, scale: Floats, relative: float, absolute: float) -> bool:
-    both = np.abs(np.stack([values - earlier, values]))
-    gap, size = np.array([both.sum(2).max(1), np.linalg.norm(both / scale, axis=2).max(1)]).T
-    return bool(np.all(gap <= relative * size + absolute + ROUNDING) and np.isfinite(size).all())
+    norms = (lambda rows: math.sqrt(np.square(rows).sum(1).max()), lambda rows: abs(rows).dot(scale).max())
+    gaps = values - earlier
+    return all(norm(gaps) <= relative * norm(values) + absolute + ROUNDING < math.inf for norm in norms)

@@ -17,7 +17,7 @@ import numpy as np
 from meanfield.core.model import field_reads, probe_at
 from meanfield.fokker_planck.space.grid import ROUGHEST
 from meanfield.fokker_planck.space.matrices import Unsolved
-from meanfield.fokker_planck.time.exponential import NODES, SHIFT, Response, fastest_unstable, respond
+from meanfield.fokker_planck.time.exponential import NODES, Response, fastest_unstable, respond
 from meanfield.fokker_planck.time.linearisation import Dynamics, Signs, packed
 from meanfield.fokker_planck.time.stepping import (
     Solver,
@@ -29,9 +29,9 @@ from meanfield.fokker_planck.time.stepping import (
 from meanfield.runtime.arguments import Floats
 
 MOST_CELLS = 2**16
-SWEEPS = (3, 4, 6)
-"""The degree of each sweep's polynomial, and so its number of nodes."""
-ORDER = 6
+SWEEPS = ((4, 8, 12), (3, 6, 9, 12), (2, 4, 6, 8, 10, 12), (1, 2, 4, 6, 8, 10, 11, 12))
+"""The `NODES` through which each sweep fits its polynomial. The last are close to Chebyshev's."""
+ORDER = 8
 GROWTH = 4.0
 UNSTABLE_REACH = 2.0
 """The radians or e-foldings of an unstable mode that a step aims for. It is rejected at twice as many."""
@@ -122,20 +122,16 @@ class ImplicitStepper:
         t, flat, scale = float(state.clock), np.asarray(packed(state.unknowns)), _units(state.unknowns)
         (rates,), signs = self.dynamics.rates(t, flat[None])
         rounding, tolerance = 1e-11 + 1e-15 * dt * float(signs.stiffness[0]), float(step_tolerance(state))
-        products, inverse = self.dynamics.linearised(t, flat, SHIFT / dt, scale, rounding)
-
-        def resolvent(b: Floats) -> Floats:
-            return inverse(b) / dt
-
+        products, resolvent = self.dynamics.linearised(t, flat, dt, scale, rounding)
         response, changes = respond(
             resolvent, dt * rates[None], scale, min(LINEAR_TOLERANCE, 10 * tolerance), 0
         )
         responses, fitted = [response], np.zeros((0, len(flat)))
         by_change = ERROR_PER_CHANGE * _size(changes) + 1e-13
-        for degree in SWEEPS:
-            moves = changes[NODES // degree - 1 :: NODES // degree]
-            there, signs = self._rates_along(t, dt, flat + moves)
-            polynomial = _polynomial_through(degree) @ (dt * (there - rates - products(moves)))
+        for sweep in SWEEPS:
+            moves = changes[(nodes := np.array(sweep)) - 1]
+            there, signs = self._rates_at(t + dt * (nodes / NODES), flat + moves)
+            polynomial = _polynomial_through(sweep) @ (dt * (there - rates - products(moves)))
             source, fitted = polynomial - np.vstack([fitted, 0 * polynomial[len(fitted) :]]), polynomial
             response, error = respond(resolvent, source, scale, 1e-9, min(tolerance, by_change) / 30)
             responses, changes = [*responses, response], changes + error
@@ -149,13 +145,12 @@ class ImplicitStepper:
         return (
             Path(self.dynamics, state, dt, responses, changes),
             excess,
-            fastest_unstable(resolvent, scale),
+            fastest_unstable(resolvent, len(flat)),
             signs,
         )
 
-    def _rates_along(self, t: float, dt: float, states: Floats) -> tuple[Floats, Signs]:
-        """At even times of a step."""
-        rates, signs = self.dynamics.rates(t + dt * np.arange(1, len(states) + 1) / len(states), states)
+    def _rates_at(self, times: Floats, states: Floats) -> tuple[Floats, Signs]:
+        rates, signs = self.dynamics.rates(times, states)
         # The explicit method finds the time at which the grid stops holding the law.
         if signs.must_move.any() or not signs.roughness.max() <= ROUGHEST:
             raise Unsolved("The law outgrows the grid.")
@@ -184,6 +179,6 @@ def _size(rows: Floats) -> float:
 
 
 @functools.cache
-def _polynomial_through(degree: int) -> Floats:
-    """From values at `degree` even nodes in (0, 1] to the coefficients of the polynomial that is 0 at 0."""
-    return np.linalg.inv(np.vander(np.linspace(0, 1, degree + 1), increasing=True))[:, 1:]
+def _polynomial_through(nodes: tuple[int, ...]) -> Floats:
+    """From values at these of the `NODES` to the coefficients of the polynomial that is 0 at 0."""
+    return np.linalg.inv(np.vander(np.array([0, *nodes]) / NODES, increasing=True))[:, 1:]

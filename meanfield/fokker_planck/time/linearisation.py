@@ -12,15 +12,17 @@ from numpy.typing import ArrayLike
 
 from meanfield.core.model import populations_of
 from meanfield.core.state import Values
-from meanfield.fokker_planck.space.matrices import Iteration, LinearMap, colouring_of, resolvent
+from meanfield.fokker_planck.space.krylov import Iteration
+from meanfield.fokker_planck.space.matrices import LinearMap, colouring_of, resolvent
 from meanfield.fokker_planck.space.operator import frozen_rates, joint_motion, transports
+from meanfield.fokker_planck.time.exponential import SHIFT
 from meanfield.fokker_planck.time.stepping import Solver, Unknowns
 from meanfield.runtime.arguments import Floats
 from meanfield.runtime.compilation import compiled
 
 DENSE_UP_TO = 400
 MOST_COLUMNS_PER_CALL = 136
-MOST_STATES = 6
+MOST_STATES = 8
 
 
 class Signs(NamedTuple):
@@ -85,21 +87,21 @@ class Dynamics:
         return result[:, :size], Signs(result[:, size], result[:, size + 2 :], result[:, size + 1] > 0)
 
     def linearised(
-        self, t: float, flat: Floats, shift: float, scale: Floats, tolerance: float
+        self, t: float, flat: Floats, dt: float, scale: Floats, tolerance: float
     ) -> tuple[LinearMap, LinearMap]:
-        """Products of the Jacobian J with rows, and the map from b to the x with (shift - J) x = b.
+        """Products of the Jacobian J with rows, and the map from b to the x with (SHIFT - dt J) x = b.
 
         Args:
-            scale, tolerance: the unit of each unknown, and the relative residual that is enough in those units.
+            scale, tolerance: the unit of each entry of b and x, and the relative residual that is enough.
         """
         point, size = np.append(flat, t), len(flat)
         if size <= DENSE_UP_TO:
-            return self._dense(point, shift, scale)
+            return self._dense(point, dt, scale)
 
         def products(rows: Floats) -> Floats:
             return np.concatenate([self._products(point, row[None]) for row in rows])
 
-        blocks, ends = [], np.cumsum([math.prod(grid.cells) for grid in self._grids])
+        shift, blocks, ends = SHIFT / dt, [], np.cumsum([math.prod(grid.cells) for grid in self._grids])
         for grid, local in zip(self._grids, self._local_products(point), strict=True):
             blocks.append(resolvent(colouring_of(grid).matrix(np.asarray(local)), shift, grid))
 
@@ -112,16 +114,16 @@ class Dynamics:
             return shift * x - np.asarray(self._products(point, (x * scale)[None]))[0] / scale
 
         iteration = Iteration(shifted, approximate, tolerance)
-        return products, lambda b: iteration(b / scale) * scale
+        return products, lambda b: iteration(b / dt)
 
-    def _dense(self, point: Floats, shift: float, scale: Floats) -> tuple[LinearMap, LinearMap]:
+    def _dense(self, point: Floats, dt: float, scale: Floats) -> tuple[LinearMap, LinearMap]:
         from scipy.linalg.lapack import dgetrf, dgetrs
 
         size, width = len(scale), _columns_per_call(len(scale))
         blocks = [self._products(point, np.eye(width, size, first)) for first in range(0, size, width)]
         transposed = np.concatenate(blocks)[:size]
-        factors, pivots, _ = dgetrf((shift * np.eye(size) - transposed * (scale[:, None] / scale)).T)
-        return lambda rows: rows @ transposed, lambda b: dgetrs(factors, pivots, b / scale)[0] * scale
+        factors, pivots, _ = dgetrf((SHIFT * np.eye(size) - transposed * np.outer(dt * scale, 1 / scale)).T)
+        return lambda rows: rows @ transposed, lambda b: dgetrs(factors, pivots, b)[0]
 
 
 def _columns_per_call(size: int) -> int:

@@ -10,6 +10,8 @@ from meanfield.fokker_planck.time.stepping import STABLE_SHARE, SolverState
 
 IMPLICIT_COST = 64
 """How many explicit steps an implicit one counts as."""
+FIRST_STRIDE = 2 * IMPLICIT_COST
+"""The length of the first implicit step, in explicit ones. A younger run still changes too quickly for it."""
 FEWEST_IMPLICIT_STEPS = 32
 COMPILATION = {1: 0.5, 2: 6.0}
 """Roughly the seconds that the implicit step takes to compile, by the most axes that a species has."""
@@ -43,9 +45,8 @@ class Pace(NamedTuple):
         least = IMPLICIT_COST * (FEWEST_IMPLICIT_STEPS + 2 * int(np.sum(barriers > state.clock)))
         steps = self._explicit_steps(state, barriers[-1])
         pays = min(steps, steps_left) > least and _repays_compilation(state, steps)
-        return self._replace(
-            is_implicit=pays, is_promising=pays, clock=float(state.clock), stiffness=float(state.stiffness)
-        ).waiting(state)
+        seen = self._replace(is_promising=pays, clock=float(state.clock), stiffness=float(state.stiffness))
+        return seen._replace(is_implicit=pays and bool(state.steps >= FIRST_STRIDE)).waiting(state)
 
     def waiting(self, state: SolverState) -> "Pace":
         return self._replace(review=int(state.steps + self.wait), wait=int(min(2 * self.wait, LONGEST_WAIT)))

@@ -15,7 +15,7 @@ from meanfield.fokker_planck.space.inspection import is_sound
 from meanfield.fokker_planck.space.quadrature import WindowTooSmall
 from meanfield.fokker_planck.time.concentration import refuse_roughness
 from meanfield.fokker_planck.time.implicit import ImplicitStepper, Path, positive
-from meanfield.fokker_planck.time.pace import IMPLICIT_COST, Pace
+from meanfield.fokker_planck.time.pace import FIRST_STRIDE, IMPLICIT_COST, Pace
 from meanfield.fokker_planck.time.stepping import MOST_FAILURES, STABLE_SHARE, Solver, SolverState, Unknowns
 from meanfield.fokker_planck.time.timetable import Timetable
 from meanfield.runtime.arguments import Floats
@@ -87,7 +87,7 @@ class Run:
                 steps_left = timetable.max_steps - after.steps
                 self.pace = self.pace.reviewed(after, timetable.barriers, steps_left)
             if self.pace.is_implicit:
-                self.state = after._replace(dt=np.asarray(2 * IMPLICIT_COST / after.stiffness))
+                self.state = after._replace(dt=np.asarray(FIRST_STRIDE / after.stiffness))
                 return
             self._store(kept, reach)
 
