@@ -1,5 +1,6 @@
 """Walking through a traced program (a jaxpr) with values of any kind: symbols, degrees, digests."""
 
+import operator
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
@@ -84,6 +85,33 @@ def inner_programs(equation: JaxprEqn) -> list[Program]:
     """The programs among an operation's parameters: a call's or a loop's body, or the branches."""
     groups = (value if isinstance(value, tuple) else (value,) for value in equation.params.values())
     return [item for group in groups for item in group if isinstance(item, Program)]
+
+
+def rewritten(jaxpr: Jaxpr, change: Callable[[JaxprEqn], JaxprEqn]) -> Jaxpr:
+    """`jaxpr` with `change` applied to each operation, in its `inner_programs` too. What stays is shared."""
+
+    def parameter(value: object) -> object:
+        if type(value) is tuple:
+            return _mapped(parameter, value)
+        if isinstance(value, Jaxpr):
+            return rewritten(value, change)
+        if isinstance(value, ClosedJaxpr) and (inner := rewritten(value.jaxpr, change)) is not value.jaxpr:
+            return ClosedJaxpr(inner, value.consts)
+        return value
+
+    def operation(equation: JaxprEqn) -> JaxprEqn:
+        if (values := _mapped(parameter, old := tuple(equation.params.values()))) is old:
+            return change(equation)
+        return equation.replace(params=dict(zip(equation.params, values, strict=True)))
+
+    equations = _mapped(operation, jaxpr.eqns)
+    return jaxpr if equations is jaxpr.eqns else jaxpr.replace(eqns=list(equations))  # type: ignore[call-arg]
+
+
+def _mapped(change: Callable[[Value], Value], old: Sequence[Value]) -> Sequence[Value]:
+    """A tuple of the changed items, or `old` itself if none changes."""
+    new = tuple(map(change, old))
+    return old if all(map(operator.is_, old, new)) else new
 
 
 def bind(equation: JaxprEqn, operands: Sequence[ArrayLike]) -> list[ArrayLike]:

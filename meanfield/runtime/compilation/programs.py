@@ -16,9 +16,10 @@ from jax.tree_util import PyTreeDef
 from jaxtyping import PyTree
 
 from meanfield.runtime.compilation.outlines import Outline, is_fixed
+from meanfield.runtime.compilation.trigonometry import vectorised
 from meanfield.runtime.compilation.watching import Call, Recorder, own_members, replay
 from meanfield.runtime.fingerprints import describe
-from meanfield.runtime.jaxprs import inner_programs
+from meanfield.runtime.jaxprs import inner_programs, rewritten
 from meanfield.runtime.precision import with_callers_precision
 from meanfield.runtime.resources import cpu_limit
 
@@ -88,9 +89,10 @@ class Cache:
         if (run := self._by_contents.get(contents := (describe(traced), network))) is None:
             # Copies, since the user may change an array, and JAX remembers the precision of one that lives on.
             constants = [np.array(c) if isinstance(c, np.ndarray) else c for c in traced.consts]
-            options = cpu_options(network) if jax.default_backend() == "cpu" else None
-            function = jaxpr_as_fun(ClosedJaxpr(traced.jaxpr, constants))
-            run = jax.jit(function, compiler_options=options)
+            jaxpr, options = traced.jaxpr, None
+            if jax.default_backend() == "cpu":
+                jaxpr, options = rewritten(jaxpr, vectorised), cpu_options(network)
+            run = jax.jit(jaxpr_as_fun(ClosedJaxpr(jaxpr, constants)), compiler_options=options)
             run = self._by_contents[contents] = with_callers_precision(run) if _calls_back(traced) else run
         return Program(run, result, contents)
 
