@@ -6,6 +6,8 @@ import jax
 import matplotlib
 from threadpoolctl import threadpool_limits
 
+from meanfield.runtime.compilation import programs
+
 matplotlib.use("agg")
 gc.set_threshold(100_000)  # As in the workers of `meanfield verify`.
 
@@ -21,6 +23,8 @@ LITTLE_EFFORT = ["--xla_backend_optimization_level=1", "--xla_cpu_parallel_codeg
 LITTLE_EFFORT += ["--xla_cpu_use_fusion_emitters=false"] * (jax.__version_info__ < (0, 11))
 os.environ["XLA_FLAGS"] = " ".join([*LITTLE_EFFORT, os.environ.get("XLA_FLAGS", "")])
 jax.config.update("jax_traceback_in_locations_limit", 0)  # Only XLA's profiler reads them.
+jax.config.update("jax_enable_compilation_cache", False)  # JAX computes its keys even if it has no folder.
+programs.MOST_PROGRAMS = 384  # Many files use the same few models.
 
 # Compilation makes the first example slow, and a suite must not pass or fail by chance.
 hypothesis.settings.register_profile(
@@ -32,3 +36,7 @@ hypothesis.settings.register_profile(
     suppress_health_check=[hypothesis.HealthCheck.too_slow],
 )
 hypothesis.settings.load_profile("meanfield")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # What has been imported by now stays, and need not be scanned again.

@@ -44,7 +44,12 @@ def cores() -> list[int]:
 
 def cpu_limit() -> int:
     """How many of `cores` can be busy at once. A quota, as from `docker run --cpus`, hides none of them."""
-    limits = [len(cores())]
+    return int(min(len(cores()), _cpu_quota()))
+
+
+@functools.cache
+def _cpu_quota() -> float:
+    limits = [math.inf]
     for group in _control_groups("cpu"):
         match _integers(group, "cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us"):
             case [quota, period]:

@@ -107,7 +107,8 @@ class Solver(eqx.Module):
         flat = jnp.where(roams, low + (flat - low) % (high - low), flat)
         return dataclasses.replace(mu, _points=unflatten(layout_of(mu.zero), flat))
 
-    def halted(self, state: SolverState) -> Array:
+    @staticmethod
+    def halted(state: SolverState) -> Array:
         stalled = (state.dt > 0) & (state.clock + state.dt <= state.clock)
         return (
             stalled | state.must_move | (state.failures >= MOST_FAILURES) | (state.roughness.max() > ROUGHEST)

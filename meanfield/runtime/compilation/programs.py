@@ -105,6 +105,8 @@ def cpu_options(network: bool) -> dict[str, str | int]:
         "xla_cpu_parallel_codegen_split_count": min(cpu_limit(), 32),
         # LLVM's first level vectorises plain loops as well as its third, and compiles sooner.
         "xla_backend_optimization_level": 3 if network else 1,
+        # XLA stops at 256 bits. Where a processor has wider vectors, they save a fifth of a run of particles.
+        "xla_cpu_prefer_vector_width": 512,
     }
     if jax.__version_info__ < (0, 11):
         # The older code generator compiles in 60% of the time, but runs a network 1.6 to 3.6 times as slowly.

@@ -23,6 +23,7 @@ def groups(tmp_path, monkeypatch):
     monkeypatch.setattr(resources, "MEMBERSHIPS", tmp_path / "memberships")
     monkeypatch.setattr(resources, "CONTROL_GROUPS", tmp_path)
     monkeypatch.setattr(resources, "memory_limit", resources.memory_limit.__wrapped__)
+    monkeypatch.setattr(resources, "_cpu_quota", resources._cpu_quota.__wrapped__)
     monkeypatch.setattr(resources, "cores", lambda: list(range(8)))
     return lay_out
 
