@@ -4,9 +4,12 @@ import os
 import hypothesis
 import jax
 import matplotlib
+import pytest
 from threadpoolctl import threadpool_limits
 
 from meanfield.runtime.compilation import programs
+
+CATALOGUE = "tests/verification/theorems/"
 
 matplotlib.use("agg")
 gc.set_threshold(100_000)  # As in the workers of `meanfield verify`.
@@ -40,3 +43,15 @@ hypothesis.settings.load_profile("meanfield")
 
 def pytest_collection_finish():
     gc.freeze()  # What has been imported by now stays, and need not be scanned again.
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_make_scheduler(config, log):
+    """Whole files go to one worker, and so do the catalogue and its mutations, which share most of their work."""
+    from xdist.scheduler import LoadFileScheduling
+
+    class WithOneCatalogue(LoadFileScheduling):
+        def _split_scope(self, nodeid):
+            return CATALOGUE if nodeid.startswith(CATALOGUE) else super()._split_scope(nodeid)
+
+    return WithOneCatalogue(config, log) if config.getvalue("dist") == "loadfile" else None

@@ -52,3 +52,9 @@ def pasted(latex, folder):
     preamble = r"\documentclass{article}\usepackage{amsmath,amssymb}\begin{document}"
     (source := folder / "pasted.tex").write_text(f"{preamble}\n{latex}\n\\end{{document}}", encoding="utf-8")
     return compiled(source)
+
+
+def overflows(folder):
+    """What pdfLaTeX reported as wider than a line, in the last document that was `pasted` there."""
+    log = (folder / "pasted.log").read_text(errors="replace")
+    return [line for line in log.splitlines() if line.startswith("Overfull \\hbox")]

@@ -32,14 +32,14 @@ METHOD = (
 def entry(card: Card) -> str:
     """The whole entry, with its setting."""
     opening = _opening(card, card.finding.title)
-    return _joined(opening, as_tex(card.context.setting), _model(card), *_body(card, {}))
+    return _passage(opening, as_tex(card.context.setting), _model(card), *_body(card, {}))
 
 
 def counterexample(card: Card) -> str:
     """The counterexample of its erratum, after the model and the statement, and with the evidence in brief."""
     finding, text = card.finding, card.erratum.counterexample if card.erratum else ""
     symbols = used_in([finding.statement, *sentences.premises(finding), text], card.context.symbols)
-    return _joined(
+    return _passage(
         _opening(card, f"Counterexample to {finding.title}"),
         as_tex(card.context.setting),
         _model_unless_set(card),
@@ -157,6 +157,11 @@ def _labelled(label: str, text: str) -> str:
 def _heading(text: str) -> str:
     """A heading cannot hold a displayed formula."""
     return as_tex(text.replace("$$", "$").rstrip("."))
+
+
+def _passage(*paragraphs: str) -> str:
+    """For a document whose preamble is unknown. Wider spaces let its formulas stay within the margin."""
+    return f"\\begin{{sloppypar}}\n{_joined(*paragraphs)}\\end{{sloppypar}}\n"
 
 
 def _joined(*paragraphs: str) -> str:

@@ -5,10 +5,11 @@ from xml.etree import ElementTree
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from reports import AWKWARD, pasted
+from reports import AWKWARD, overflows, pasted
 
 import meanfield as mf
 from meanfield.runtime.tracing import as_code
+from verification.report.formulas.breaks import breakable
 from verification.report.formulas.examples import in_words
 from verification.report.formulas.mathml import ATTRIBUTES, typeset
 from verification.report.formulas.plain import as_plain
@@ -154,3 +155,28 @@ def test_a_case_is_written_as_mathematics(name, value, written):
 @pytest.mark.parametrize("code", ["f(x=<object at 0x1>)", "f(x='$')", "f(x=1 / 0)", "f(1)"])
 def test_other_code_is_left_alone(code):
     assert in_words(code) is None
+
+
+LONG = " + ".join(rf"\gamma_{{{k}}} \left(x - {k}\right)" for k in range(12))
+OPEN = LONG.replace("left", "bigl").replace("right", "bigr")
+
+
+@pytest.mark.parametrize("shape", [r"\left(%s\right)^2", r"V = \frac{%s}{2 m}", r"\log \frac{\sqrt{%s}}{2}"])
+def test_a_long_display_is_broken_into_lines(shape, tmp_path):
+    pasted(rf"\[ {shape % LONG} \]", tmp_path)
+    assert overflows(tmp_path)
+    pasted(as_tex(f"$${shape % LONG}$$"), tmp_path)
+    assert not overflows(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        (r"a \leq \frac{%s}{b}", r"a \leq \frac{1}{b} \bigl(%s\bigr)"),
+        (r"a / \frac{%s}{b}", r"a / \bigl(\frac{1}{b} \bigl(%s\bigr)\bigr)"),
+        (r"1 / \sqrt{%s}", r"1 / \bigl(%s\bigr)^{1/2}"),
+        *((kept, kept) for kept in (r"e^\frac{%s}{b}", r"\sqrt{%s}^3", r"\sqrt[3]{%s}", r"\frac{%s}2")),
+    ],
+)
+def test_a_formula_that_is_made_breakable_keeps_its_meaning(before, after):
+    assert breakable(before % LONG) == after % OPEN

@@ -5,7 +5,7 @@ import functools
 
 import numpy as np
 import pytest
-from reports import pasted
+from reports import overflows, pasted
 
 import meanfield as mf
 from meanfield.social import Printed
@@ -127,6 +127,7 @@ def test_every_finding_can_be_pasted_into_latex(tmp_path):
     cards = [alone(entry.paper.describe(finding(name))) for name, entry in ENTRIES.items()]
     paragraphs = [*map(latex.entry, cards), *(latex.counterexample(card) for card in cards if card.erratum)]
     assert pasted("\n".join(paragraphs), tmp_path).count("Statement.") == len(paragraphs)
+    assert not overflows(tmp_path)
 
 
 @pytest.mark.parametrize("name", ["lemma-A.1", "inequality-9"])

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 
+from verification.report.formulas.breaks import PART, breakable, overflows
 from verification.report.formulas.pieces import parse, pieces
 
 SPECIAL = {
@@ -38,11 +39,26 @@ def as_tex(text: str) -> str:
         elif parse(content) is None:
             written.append(rf"\texttt{{{escaped(f'${content}$')}}}")
         else:
-            formula = re.sub(r"[^\x00-\x7f]", lambda match: _in_formula(match[0]), content)
-            if kind == "inline" and formula.count(", ") > 5:  # TeX breaks no line at a comma.
-                formula = re.sub(r"(?<!\\), ", r",\\allowbreak ", formula)
-            written.append(f"${formula}$" if kind == "inline" else f"\n\\[ {formula} \\]\n")
+            written.append(_inline(content) if kind == "inline" else f"\n{_displayed(content)}\n")
     return re.sub(r"\s*\n\s*", "\n", "".join(written)).strip()
+
+
+def _inline(formula: str) -> str:
+    formula = _in_ascii(breakable(formula) if overflows(formula, PART) else formula)
+    if formula.count(", ") > 5:  # TeX breaks no line at a comma.
+        formula = re.sub(r"(?<!\\), ", r",\\allowbreak ", formula)
+    return f"${formula}$"
+
+
+def _displayed(formula: str) -> str:
+    """TeX never breaks a display, so a long one is set as a centred paragraph."""
+    if overflows(formula):
+        return rf"\begin{{center}}$\displaystyle {_in_ascii(breakable(formula))}$\end{{center}}"
+    return rf"\[ {_in_ascii(formula)} \]"
+
+
+def _in_ascii(formula: str) -> str:
+    return re.sub(r"[^\x00-\x7f]", lambda match: _in_formula(match[0]), formula)
 
 
 def escaped(prose: str) -> str:
