@@ -7,7 +7,7 @@ from jax import Array
 
 from meanfield.core.census import laws_of
 from meanfield.core.measure import Measure
-from meanfield.core.model import Equation, Model
+from meanfield.core.model import Equation, Model, members_of
 from meanfield.core.state import State, flatten
 from meanfield.core.terms import Diffusion, Drift
 
@@ -23,7 +23,7 @@ def can_collapse(model: Model, t: Array, species: int, shrunk: Callable[[list[in
     Args:
         shrunk: gives the law in which the species with these numbers are shrunk by `SHRINKAGE` about one point.
     """
-    members = list(model._species().values())
+    members = list(members_of(model).values())
     choices = [[species]] + [list(range(len(members)))] * (len(members) > 1)
     rates = [_variance_rate(members[species], t, laws_of(shrunk(chosen))[species]) for chosen in choices]
     return ~jnp.all(jnp.stack(rates) >= 0)

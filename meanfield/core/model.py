@@ -118,9 +118,14 @@ class Population(NamedTuple):
         return unflatten(self.model.state, whole[self.start : self.stop]) if self.name else whole
 
 
+def members_of(model: Model) -> dict[str, Model]:
+    """The model of each species, by its name."""
+    return type(model)._species(model)  # Equinox takes 20 µs to bind a method, and a small run asks often.
+
+
 def populations_of(model: Model, dim: int) -> list[Population]:
     """The species of a model whose flat state has `dim` coordinates."""
-    return model._populations(dim)
+    return type(model)._populations(model, dim)
 
 
 @functools.singledispatch
@@ -139,7 +144,7 @@ class Terms(dict[type[Term], Term]):
 
 def kinds_of(model: Model) -> Kinds:
     """The kinds of term in the model's equation."""
-    members = model._species().values()
+    members = members_of(model).values()
     optional = (kind for kind in OPTIONAL_TERMS if any(_defines(member, kind) for member in members))
     return tuple(
         dict.fromkeys([*USUAL_TERMS, *optional, *(k for member in members for k in member.extra_terms)])
@@ -148,7 +153,8 @@ def kinds_of(model: Model) -> Kinds:
 
 def _defines(model: Model, kind: type[Term]) -> bool:
     """A parameter, or a helper with other arguments, may have the name of a hook."""
-    if inspect.isfunction(member := inspect.getattr_static(original_class(model), kind.hook, None)):
+    bases = map(vars, original_class(model).__mro__)
+    if inspect.isfunction(member := next((base[kind.hook] for base in bases if kind.hook in base), None)):
         code = member.__code__
         return code.co_argcount == kind.arguments + 1 or bool(code.co_flags & inspect.CO_VARARGS)
     return callable(vars(model).get(kind.hook, member))
@@ -156,7 +162,7 @@ def _defines(model: Model, kind: type[Term]) -> bool:
 
 def is_iteration(model: Model) -> bool:
     """Whether the model has an `update` and no drift, so that its time only counts iterations."""
-    members = model._species().values()
+    members = members_of(model).values()
     is_still = all(
         inspect.getattr_static(type(member), "drift") is vars(Model)["drift"] for member in members
     )
@@ -171,8 +177,8 @@ def domain_of(model: Model) -> Box | Sphere | None:
 
 def features_of(model: Model) -> list[Feature]:
     """All that an engine needs a rule for in order to run `model`."""
-    features: list[Feature] = [*kinds_of(model), *["species"] * ("" not in model._species())]
-    for domain in filter(None, map(domain_of, model._species().values())):
+    features: list[Feature] = [*kinds_of(model), *["species"] * ("" not in members_of(model))]
+    for domain in filter(None, map(domain_of, members_of(model).values())):
         features += [f"{kind} walls" for kind in domain.kinds] if isinstance(domain, Box) else ["sphere"]
     return features
 

@@ -11,7 +11,7 @@ from jaxtyping import PyTree
 
 from meanfield.core.laws import Law, Product, check_law
 from meanfield.core.measure import Measure
-from meanfield.core.model import Field, Model, Population, T, evaluate_term, kinds_of
+from meanfield.core.model import Field, Model, Population, T, evaluate_term, kinds_of, members_of
 from meanfield.core.state import flatten
 from meanfield.core.terms import (
     CommonNoise,
@@ -176,7 +176,7 @@ def paired(model: Model, law: Start) -> tuple[Model, Law]:
 
 def by_species(name: str, model: Model, values: object, what: str) -> dict:
     """A dictionary with an entry for each species, in their order."""
-    names = list(model._species())
+    names = list(members_of(model))
     if not isinstance(values, Mapping) or set(values) != set(names):
         raise TypeError(
             f"{name} must be a dictionary with {what} for each of the species {names}; got {values!r}."
@@ -188,4 +188,4 @@ def sizes_of(model: Model, n: Sizes) -> tuple[int, ...]:
     """The number of particles of each species."""
     if isinstance(n, Mapping) and isinstance(model, Species):
         return tuple(whole_number("n", size) for size in by_species("n", model, n, "a number").values())
-    return (whole_number("n", n),) * len(model._species())
+    return (whole_number("n", n),) * len(members_of(model))

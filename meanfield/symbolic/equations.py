@@ -15,7 +15,7 @@ from jax import Array
 from jax.typing import ArrayLike
 from jaxtyping import PyTree
 
-from meanfield.core.model import Field, Model, objective_of, prepare_model, probe_at, space_of
+from meanfield.core.model import Field, Model, members_of, objective_of, prepare_model, probe_at, space_of
 from meanfield.core.state import State, position, unflatten
 from meanfield.core.terms import CovarianceNoise, Diffusion, Drift, Jet
 from meanfield.exact.any_law import INTERPRETED, AnyLaw, FlatTerms
@@ -278,7 +278,7 @@ class Equations:
             for k, (rate, _) in enumerate(self.jumps)
         ]
         lines += self._field_lines()
-        if not (self.jumps or common.cols or "" not in self.model._species()):
+        if not (self.jumps or common.cols or "" not in members_of(self.model)):
             lines.append(rf"\partial_t \rho = {_in_brackets(shown.adjoint(sp.Symbol('rho')))}")
         return lines
 

@@ -10,7 +10,7 @@ from jax import Array
 
 from meanfield.core.census import laws_of, map_laws
 from meanfield.core.cloud import points_of
-from meanfield.core.model import Equation, Feature, Model, field_reads
+from meanfield.core.model import Equation, Feature, Model, field_reads, members_of
 from meanfield.core.state import State, at_each, flatten
 from meanfield.core.terms import FEWEST_MARK_NODES, Diffusion, Drift, Jumps
 from meanfield.fokker_planck.space import jumps
@@ -81,7 +81,7 @@ def transports(model: Model, t: Array, mu: GridMeasure, *, keeps_positive: bool 
     Args:
         keeps_positive: whether the caller steps with `positive_step`, which suppresses false modes at walls.
     """
-    members, laws = model._species().values(), laws_of(mu)
+    members, laws = members_of(model).values(), laws_of(mu)
     equations = [Equation.of(member, t, law) for member, law in zip(members, laws, strict=True)]
     moves = [_transport(equation, law, keeps_positive) for equation, law in zip(equations, laws, strict=True)]
     if "density" not in field_reads(model, mu):
@@ -113,7 +113,7 @@ def frozen_rates(model: Model, t: Array, mu: GridMeasure) -> list[Array]:
 
         return jax.lax.map(rates, jnp.arange(colouring.size))
 
-    return list(map(of_species, model._species().values(), laws_of(mu)))
+    return list(map(of_species, members_of(model).values(), laws_of(mu)))
 
 
 def _fluxes(equation: Equation, mu: GridMeasure, motion: Window) -> tuple[list[Array], Array]:

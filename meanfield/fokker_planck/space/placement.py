@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from meanfield.core.laws import Law, Product, factors_of
-from meanfield.core.model import Model
+from meanfield.core.model import Model, members_of
 from meanfield.core.space import Space
 from meanfield.fokker_planck.space.grid import Grid, Window
 from meanfield.runtime.arguments import Floats, finite_array, require_memory, whole_number
@@ -68,7 +68,7 @@ def grid_for(
         )
     dim = max(part.position_dim for part in space.parts)
     subcells = SUBCELLS[dim] if subcells is None else whole_number("subcells", subcells)
-    for member, shape in zip(model._species().values(), shapes, strict=True):
+    for member, shape in zip(members_of(model).values(), shapes, strict=True):
         size += 8.0 * 8 * math.prod(shape[:dim] * subcells) * hasattr(member, "objective")
     require_memory(f"cells = {counts}", size, "Use fewer cells.")
     periodic = tuple(period is not None for period in space.periods)

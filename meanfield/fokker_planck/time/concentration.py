@@ -12,7 +12,7 @@ from jax import Array
 from meanfield.analysis.collapse import SHRINKAGE, can_collapse
 from meanfield.core.census import laws_of, map_laws
 from meanfield.core.cloud import points_of
-from meanfield.core.model import Equation, field_reads, probe_at, space_of
+from meanfield.core.model import Equation, field_reads, members_of, probe_at, space_of
 from meanfield.core.state import flatten
 from meanfield.fokker_planck.space.grid import Window
 from meanfield.fokker_planck.space.operator import moment_rates, transports
@@ -78,7 +78,7 @@ def _log_peak(u: Unknowns, species: int, owners: np.ndarray) -> float:
 
 def _shrunk(solver: Solver, mu: GridMeasure, species: int, chosen: list[int]) -> GridMeasure:
     """The law in which the `chosen` species are shrunk about the peak of one."""
-    members, own = list(solver.model._species().values()), laws_of(mu)[species]
+    members, own = list(members_of(solver.model).values()), laws_of(mu)[species]
     peak = flatten(points_of(own)).reshape(own.dim, -1)[:, own.masses.argmax()]
 
     def shrink(number: int, law: GridMeasure) -> GridMeasure:
@@ -101,7 +101,7 @@ def _collapsible(solver: Solver, u: Unknowns) -> Array:
 def _last_paces(solver: Solver, u: Unknowns) -> Array:
     """For each species, d variance / dt once it alone is shrunk about its peak."""
     mu, paces = solver.measure(u), []
-    for k, member in enumerate(solver.model._species().values()):
+    for k, member in enumerate(members_of(solver.model).values()):
         law = laws_of(_shrunk(solver, mu, k, [k]))[k]
         paces.append(
             _variance_rate(moment_rates(Equation.of(member, u.t, law), law)[1], flatten(law.variance()))
@@ -116,7 +116,7 @@ def _variance_rate(balance: Array | np.ndarray, variances: Array | np.ndarray) -
 def _rates(solver: Solver, u: Unknowns) -> tuple[Array, Array, Array]:
     """d log(peak density) / dt for each species; on each axis the parts of d log(deviation) / dt, and the variance."""
     mu, peaks, balances = solver.measure(u), [], []
-    members, moves = solver.model._species().values(), transports(solver.model, u.t, mu)
+    members, moves = members_of(solver.model).values(), transports(solver.model, u.t, mu)
     for member, law, move in zip(members, laws_of(mu), moves, strict=True):
         peaks.append(
             move.rates().ravel()[law.masses.argmax()] / law.masses.max() - move.motion.log_width.sum()
