@@ -35,7 +35,7 @@ benchmarks: .venv/installed
 	taskset -c 0 $(BIN)/python benchmarks/pair_speed.py
 	taskset -c 0 $(BIN)/python benchmarks/density_speed.py
 	taskset -c 0 $(BIN)/python benchmarks/long_times.py
-	$(BIN)/python benchmarks/steady_size.py
+	taskset -c 0 $(BIN)/python benchmarks/steady_size.py
 	$(BIN)/python benchmarks/stiff_flows.py
 	$(BIN)/python benchmarks/control_step_rate.py
 	$(BIN)/python benchmarks/control_evosax.py lqg

@@ -1,6 +1,9 @@
-"""The CPU time and memory of a steady state with four eigenvalues on 256² cells: python benchmarks/steady_size.py
+"""The CPU time and memory of a steady state with four eigenvalues on 256² cells.
 
-Each case has a process to itself, so the figures include imports and compilation.
+taskset -c 0 python benchmarks/steady_size.py
+
+Each case has a process to itself, so the figures include imports and compilation. On more cores the CPU time
+would also count the threads of BLAS while they wait.
 """
 
 import multiprocessing
