@@ -25,7 +25,7 @@ notebooks: .venv/installed
 oldest:
 	$(PYTHON) -m venv --clear .venv/oldest
 	.venv/oldest/bin/pip install --quiet --editable '.[transport,gymnasium]' pytest pytest-xdist \
-		$$(sed -n '/^dependencies/,/^gymnasium/p' pyproject.toml | grep -o '[A-Za-z0-9]*>=[0-9.]*' | tr '>' '=')
+		$$(sed -n '/^dependencies/,/^gymnasium/p' pyproject.toml | grep -o '[A-Za-z0-9_-]*>=[0-9.]*' | tr '>' '=')
 	.venv/oldest/bin/pytest -n 2 --dist loadfile -W ignore::DeprecationWarning
 
 benchmarks: .venv/installed
