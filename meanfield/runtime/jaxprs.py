@@ -87,6 +87,14 @@ def inner_programs(equation: JaxprEqn) -> list[Program]:
     return [item for group in groups for item in group if isinstance(item, Program)]
 
 
+def scan_counts(equation: JaxprEqn) -> tuple[int, int]:
+    """How many operands of a `scan` are constant, and how many after those it carries from turn to turn."""
+    if "ft_in" not in equation.params:  # As older releases of JAX state them.
+        return equation.params["num_consts"], equation.params["num_carry"]
+    constants, carried, _ = map(len, equation.params["ft_in"].unpack())
+    return constants, carried
+
+
 def rewritten(jaxpr: Jaxpr, change: Callable[[JaxprEqn], JaxprEqn]) -> Jaxpr:
     """`jaxpr` with `change` applied to each operation, in its `inner_programs` too. What stays is shared."""
 

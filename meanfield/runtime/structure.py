@@ -15,7 +15,16 @@ from jax.extend.core import JaxprEqn
 from jax.typing import ArrayLike
 from jaxtyping import PyTree
 
-from meanfield.runtime.jaxprs import CALLS, LAYOUT, Program, dtype_of, inner_programs, shape_of, walk
+from meanfield.runtime.jaxprs import (
+    CALLS,
+    LAYOUT,
+    Program,
+    dtype_of,
+    inner_programs,
+    scan_counts,
+    shape_of,
+    walk,
+)
 
 PIECEWISE = {
     *("lt", "le", "gt", "ge", "eq", "ne", "lt_to", "le_to", "is_finite", "sort", "top_k", "while"),
@@ -214,7 +223,7 @@ def _degree(equation: JaxprEqn, operands: list[Structure]) -> float:
 
 def _scan(equation: JaxprEqn, operands: list[Structure]) -> list[Structure]:
     """Run the body until what it carries settles. A degree that still grows after a few turns is unbounded."""
-    first, count = equation.params["num_consts"], equation.params["num_carry"]
+    first, count = scan_counts(equation)
     carried, turn = [join([part]) for part in operands[first : first + count]], 0
     while True:
         results = _walk(equation.params["jaxpr"], [*operands[:first], *carried, *operands[first + count :]])

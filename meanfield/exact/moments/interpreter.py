@@ -16,7 +16,7 @@ from meanfield.exact.moments.algebra import Algebra, Function
 from meanfield.exact.moments.polynomials import Polynomial
 from meanfield.runtime import jaxprs
 from meanfield.runtime.arguments import Floats
-from meanfield.runtime.jaxprs import Program, dtype_of, shape_of
+from meanfield.runtime.jaxprs import Program, dtype_of, scan_counts, shape_of
 from meanfield.runtime.structure import linear_operands
 
 Entries = np.ndarray
@@ -200,7 +200,7 @@ def _inner(algebra: Algebra, x: Entries, y: Entries) -> Polynomial:
 
 def _scan(algebra: Algebra, equation: JaxprEqn, operands: list[Entries]) -> list[Entries]:
     params = equation.params
-    first, count = params["num_consts"], params["num_carry"]
+    first, count = scan_counts(equation)
     algebra.spend(100 * params["length"] * len(params["jaxpr"].eqns))
     carried, rows, order = operands[first : first + count], [], -1 if params["reverse"] else 1
     for turn in range(params["length"])[::order]:
