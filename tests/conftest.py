@@ -41,10 +41,6 @@ hypothesis.settings.register_profile(
 hypothesis.settings.load_profile("meanfield")
 
 
-def pytest_collection_finish():
-    gc.freeze()  # What has been imported by now stays, and need not be scanned again.
-
-
 @pytest.hookimpl(optionalhook=True)
 def pytest_xdist_make_scheduler(config, log):
     """Whole files go to one worker, and so do the catalogue and its mutations, which share most of their work."""

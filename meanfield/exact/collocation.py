@@ -124,6 +124,16 @@ class Step:
             return error
         return error + self.effect(self.h * first_rate - self.tableau.first_slope @ increments)
 
+    def jump_error(self, values: Floats, first_rate: Floats) -> Floats:
+        """The error if f jumps before the first node.
+
+        Just before a jump that speeds it up, the equations of a step are also solved by a path that crosses at
+        once. So the defect may last for the whole step.
+        """
+        slopes = self.tableau.first_slope @ (values - values[:, :1])
+        defects = self.h * first_rate - slopes
+        return len(self.tableau.matrix) ** 2 / 2 * self.effect(defects * (abs(defects) > abs(slopes) / 10))
+
     def kink_error(self, values: Floats, rounding: Floats) -> Floats:
         """The error that `local_error` misses across a kink, beyond `rounding`.
 

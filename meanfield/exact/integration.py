@@ -216,6 +216,8 @@ class _March:
         self.noise = self.system.rate_errors(step.times[some], values[0, some]).max(0)
         allowed = self._allowed(values, step.h)
         truncation = step.local_error(values, rate)
+        if self.system.switches is not None:
+            truncation = truncation + step.jump_error(values, rate)
         # What rounding and the iteration leave behind does not shrink with the step, and must not limit it.
         rounding = step.h * self.noise + 32 * EPSILON * np.abs(values).max(1)
         excess = float(np.max(np.maximum(truncation - rounding - 2 * change, 0) / allowed))
@@ -265,20 +267,29 @@ class _March:
         def tolerance(twins: Floats) -> Floats:
             return 0.05 * np.abs(twins - values).max(1) + negligible
 
-        drift = push[:, 0] + (0 if self.jacobian is None else self.gaps @ self.jacobian.T)
-        guess = values + step.predict(self.gaps, drift)
+        guess = values + step.predict(self.gaps, push[:, 0] + self._rates_of_gaps())
         twins, change = step.iterate(lambda twins: self._rates(step, twins) + push, guess, tolerance)
         gaps = twins - values
         is_resolved = np.all(step.local_error(gaps) + change <= 4 * tolerance(twins))
         if not (is_resolved or (is_forced and np.isfinite(gaps).all())):
             return False
         self.series.append(self.tableau.to_series @ (values[0] - self.y))
-        self.t, self.y, self.gaps, self.jacobian = end, values[0, -1], gaps[:, -1], jacobian
+        self.t, self.y, self.jacobian = end, values[0, -1], jacobian
+        # A jump of f within the step may undo a push, but not the error that is made at the jump.
+        self.gaps = np.where(np.abs(gaps[:, -1]) < error, directions * error, gaps[:, -1])
         self.peaks = np.maximum(self.peaks, np.abs(values[0]).max(0))
         self.knots.append(self.t)
         self.starts.append(self.y)
         self.errors.append((np.abs(gaps).max(0) * self.near_part[:, :, None]).max(1) + local)
         return True
+
+    def _rates_of_gaps(self) -> Floats:
+        """A twin may lie on the other side of a jump of f, and a linear guess would carry it across."""
+        if self.system.switches is None:
+            return 0 * self.gaps if self.jacobian is None else self.gaps @ self.jacobian.T
+        states = np.vstack([self.y, self.y + self.gaps])
+        rates = self.system.rates(np.full(len(states), self.t), states)
+        return rates[1:] - rates[0]
 
     def _jacobian(self, t: float, y: Floats) -> Floats:
         forward = self._differences(t, y, 1)

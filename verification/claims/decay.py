@@ -221,7 +221,9 @@ def _verdict_on_some_rate(
             return Verdict.REFUTED, f"Any rate is below {nothing:.1g}, and so within rounding of 0.", scale
         if is_past and rate.high * scale < 1 / FOLDS:
             return Verdict.INCONCLUSIVE, METASTABLE, 1 / nothing if measurement.is_exact else 10 * scale
-    if verdict == Verdict.SUPPORTED and not window.has_settled and window.trend < 0:
+    if verdict == Verdict.SUPPORTED and (
+        window.hides_a_fall or (not window.has_settled and window.trend < 0)
+    ):
         verdict, remark = Verdict.INCONCLUSIVE, "The rate keeps falling."
     elif verdict == Verdict.SUPPORTED and window.has_settled:
         is_deep = window.end * rate.value >= (DEEP if rate.margin > VAGUE * rate.value else DEEP / 2)

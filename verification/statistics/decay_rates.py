@@ -39,6 +39,7 @@ class Window(NamedTuple):
         trend: 1 if the rate rises on every doubling, as it does for exp(-t²), -1 if it falls, and otherwise 0.
         slows: whether the rate moves one way, and by less on each doubling.
         hidden_drift: the drift that the errors could hide.
+        hides_a_fall: whether in a shorter window the rate keeps falling, by steps that these errors would hide.
     """
 
     rate: Estimate
@@ -49,6 +50,7 @@ class Window(NamedTuple):
     trend: int
     slows: bool
     hidden_drift: float
+    hides_a_fall: bool = False
 
 
 def is_resolved(history: Estimate) -> NDArray[np.bool_]:
@@ -89,6 +91,8 @@ def asymptotic_rate(
         if window.has_settled or not kept:
             kept.append(window)
         if not window.has_settled:
+            fall = window.rate.drift / UNSETTLED if window.trend < 0 else np.inf
+            kept = [longer._replace(hides_a_fall=fall < SAFETY * longer.hidden_drift) for longer in kept]
             break
     narrowest = min((window.rate.margin for window in kept), default=0)
     return next((w for w in kept if not w.rate.margin > max(1.2 * narrowest, 1e-9 * abs(w.rate.value))), None)
@@ -138,7 +142,8 @@ def _window(
     if creeps:  # The limit lies on one side only.
         half = rate.drift / 2
         rate = dataclasses.replace(rate, value=rate.value + np.sign(result.value[2]) * half, drift=half)
-    trend = int(np.all(result.low[1:] > 0)) - int(np.all(result.high[1:] < 0)) if peaks is None else 0
+    falls = np.all(result.high[1:3] < 0) and result.low[3] <= 0  # The last values are the least precise.
+    trend = int(np.all(result.low[1:] > 0)) - int(falls) if peaks is None else 0
     rises, slows = bool(creeps and result.value[2] > 0), bool(trend and late + late_noise < early)
     return Window(rate, start, end, bool(has_settled), rises, trend, slows, float(late_noise))
 

@@ -219,6 +219,27 @@ def test_the_error_bound_holds_wherever_a_kink_falls_in_a_step(kink):
     assert_solves(model, mf.PointMass(0), first_mean, [0, 10], np.array([0, 20]))
 
 
+class Slowed(mf.Model):
+    centre: float
+    width: float
+
+    def field(self, z, mu):
+        return mu.mean()
+
+    def drift(self, t, z, field):
+        return jnp.where(jnp.abs(field - self.centre) < self.width, 1e-3, 1.0)
+
+    def noise(self, t, z, field):
+        return 0
+
+
+def test_the_bound_covers_an_error_that_a_jump_of_the_drift_amplifies():
+    """What the mean errs by inside the slow window is a thousand times as large once it has left."""
+    for centre, width in np.random.default_rng(0).uniform([3, 1e-4], [6, 5e-4], (12, 2)):
+        truth = [1, 11 - 1998 * width]
+        assert_solves(Slowed(centre, width), LINE, first_mean, truth, np.array([0, 10]), digits=5)
+
+
 def test_a_narrow_window_in_an_average_is_not_stepped_over():
     model = model_of(lambda t, z, f: jnp.where(jnp.abs(f - 5) < 5e-4, 1e-3, 1.0))
     assert_solves(model, LINE, first_mean, [1, 10.001], np.array([0, 10]), digits=6)

@@ -135,7 +135,7 @@ def test_the_last_new_motion_of_a_schedule(pull, lowest, highest):
     [
         (DECAYS, Scheduled(lambda t: jnp.tanh(t - 30)), "supported"),
         (DECAYS, Scheduled(lambda t: jnp.tanh(30 - t)), "refuted"),
-        (DECAYS, Scheduled(lambda t: (1 + t) ** -0.02), "inconclusive"),
+        *((DECAYS, Scheduled(lambda t, p=p: (1 + t) ** -p), "inconclusive") for p in (0.001, 0.01, 0.02)),
         (v.DecayRate("variance", at_least=1), Scheduled(lambda t: 1 / (1 + t / 1e4)), "inconclusive"),
         (BOUNDED, Scheduled(lambda t: t / 200 - 1, lambda t: 1.0), "supported"),
         (BOUNDED, Scheduled(lambda t: 0.0, lambda t: (1 + t) ** -2 + 1e-6), "refuted"),
