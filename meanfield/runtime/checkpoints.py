@@ -104,9 +104,9 @@ class Checkpoint:
     def confirm(self, name: str, probe: PyTree) -> None:
         """Refuse unless `probe` repeats what was written under `name`: a test that works across releases."""
         for old, new in zip(*map(jax.tree.leaves, (self.restore(name, probe), probe)), strict=True):
-            # Another processor may round differently.
+            # Another processor or compiler may round differently, and the normal draws have single precision.
             size = np.abs(old[np.isfinite(old)]).max(initial=1e-5)
-            slack = 8 * np.sqrt(np.finfo(old.dtype).eps) * size
+            slack = 8 * max(np.sqrt(np.finfo(old.dtype).eps), 2 * np.finfo(np.float32).eps) * size
             if old.shape != np.shape(new) or not np.allclose(old, new, rtol=0, atol=slack, equal_nan=True):
                 raise self._refusal(
                     "was written with other code or data: the same step now gives other values"
