@@ -24,6 +24,8 @@ Column = dict[tuple[int, Monomial], Rational]
 """The part that one unknown has in each coefficient of each goal."""
 CLEAR = 1e-8
 """A smaller margin may be the solver's own error."""
+HOPELESS = -1e-5
+"""On a program with no interior the solver's margin errs by about 1e-6, so only a lower one ends the search."""
 MOST_REDUCTIONS = 5
 
 
@@ -143,7 +145,7 @@ class Program:
         """`near` is a solution of a similar program, which makes the first attempt more accurate."""
         program: Program | None = self
         for _ in range(MOST_REDUCTIONS):
-            if program is None or (point := program.problem.interior(near)).margin < -100 * CLEAR:
+            if program is None or (point := program.problem.interior(near)).margin < HOPELESS:
                 return None
             first = program.problem.interior() if near and point.margin < CLEAR else point
             if point.margin < 100 * CLEAR and first.margin > -np.inf:
